@@ -1,0 +1,272 @@
+"""BART (Lewis et al. 2020): the encoder-decoder of SeqCo's Eq. 1-4. It knows nothing of SeqCo.
+
+Shapes: B documents, S source tokens, T target tokens, K hypotheses for each document, D width, H heads,
+V vocabulary, N real tokens in a batch. A mask is True at what is real, or may be seen.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+BOS, PAD, EOS = 0, 1, 2  # <s>, <pad>, </s>
+POSITION_OFFSET = 2  # BART's first two position vectors are never used
+
+KeysValues = tuple[Tensor, Tensor]  # each (B, H, length, D / H)
+
+
+@dataclass(frozen=True)
+class BartConfig:
+    vocab_size: int
+    width: int
+    heads: int
+    hidden: int  # of the feed-forward blocks
+    encoder_layers: int
+    decoder_layers: int
+    positions: int = 1024
+    scale_embedding: bool = False
+
+
+class Bart(nn.Module):
+    logits_bias: Tensor
+
+    def __init__(self, config: BartConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.embedding = nn.Parameter(torch.empty(config.vocab_size, config.width))  # for both inputs and the output
+        self.encoder = Stack(config, [EncoderLayer(config) for _ in range(config.encoder_layers)])
+        self.decoder = Stack(config, [DecoderLayer(config) for _ in range(config.decoder_layers)])
+        self.register_buffer("logits_bias", torch.zeros(config.vocab_size))
+        self.checkpoint_activations = False
+
+    def encode(self, source: Tensor) -> Tensor:
+        """Eq. 1: (B, S) tokens to (B, S, D) states."""
+        mask = source != PAD
+        packing = Packing(mask)
+        x = self.embed(self.encoder, packing.pack(source), packing.pack(positions_of(source)))  # (N, D)
+        for layer in self.encoder.layers:
+            x = self.run(layer, x, mask[:, None], packing)
+        return packing.pad(x)
+
+    def decode(self, target: Tensor, states: Tensor, source_mask: Tensor) -> Tensor:
+        """Eq. 3: (B, T, D) states, each of which predicts its token of `target` from the tokens before it."""
+        packing, cache = Packing(target != PAD), self.start(states, source_mask)
+        previous = F.pad(target[:, :-1], (1, 0), value=EOS)  # BART's decoder starts from </s>
+        causal = torch.ones(1, target.size(1), target.size(1), dtype=torch.bool, device=target.device).tril()
+        x = self.embed(self.decoder, packing.pack(previous), packing.pack(positions_of(target)))  # (N, D)
+        for layer, source in zip(self.decoder.layers, cache.source):
+            x, _ = self.run(layer, x, causal, None, source, cache.source_mask, packing)
+        return packing.pad(x)
+
+    def logits(self, states: Tensor) -> Tensor:
+        """Eq. 4, before its softmax: (..., D) to (..., V)."""
+        return linear(states, self.embedding, self.logits_bias)
+
+    def start(self, states: Tensor, source_mask: Tensor, hypotheses: int = 1) -> "Cache":
+        """Turn the encoder's states into every decoder layer's keys and values, once for each document."""
+        packing = Packing(source_mask)
+        packed = packing.pack(states)
+        layers: Any = self.decoder.layers
+        source = [layer.cross_attention.keys_values(packed, packing) for layer in layers]
+        ancestry = source_mask.new_ones(len(states), hypotheses, 0)
+        return Cache(source, source_mask[:, None], [None] * len(source), ancestry)
+
+    def step(self, tokens: Tensor, cache: "Cache") -> Tensor:
+        """Eq. 2: read one more token of each hypothesis, (B, K), and give the (B, K, V) logits of the next."""
+        x = self.embed(self.decoder, tokens, torch.full_like(tokens, cache.length))
+        cache.grow()
+        for index, layer in enumerate(self.decoder.layers):
+            past, source = cache.past[index], cache.source[index]
+            x, cache.past[index] = layer(x, cache.ancestry, past, source, cache.source_mask, NO_PADDING)
+        return self.logits(x)
+
+    def embed(self, stack: "Stack", tokens: Tensor, positions: Tensor) -> Tensor:
+        scale = self.config.width**0.5 if self.config.scale_embedding else 1.0
+        x = F.embedding(tokens, self.embedding) * scale + F.embedding(positions + POSITION_OFFSET, stack.positions)
+        return stack.dropout(stack.norm(x))
+
+    def run(self, layer: Callable[..., Any], *inputs: Any) -> Any:
+        if self.checkpoint_activations and torch.is_grad_enabled():
+            # Not reentrant: in that mode DistributedDataParallel mishandles a layer that runs twice, as SeqCo's do.
+            return checkpoint(layer, *inputs, use_reentrant=False)
+        return layer(*inputs)
+
+    def initialize(self) -> "Bart":
+        """Random weights, for training from scratch. The spread shrinks with the width: 0.018 at bart-base's."""
+        for parameter in self.parameters():
+            if parameter.dim() == 2:
+                nn.init.normal_(parameter, std=0.5 * parameter.size(1) ** -0.5)
+        return self
+
+    def set_dropout(self, rate: float) -> None:
+        for module in self.modules():
+            if isinstance(module, nn.Dropout):
+                module.p = rate
+
+
+class Stack(nn.Module):
+    """The parts that the encoder and the decoder each have."""
+
+    def __init__(self, config: BartConfig, layers: list[nn.Module]) -> None:
+        super().__init__()
+        self.positions = nn.Parameter(torch.empty(config.positions + POSITION_OFFSET, config.width))
+        self.norm = nn.LayerNorm(config.width)
+        self.dropout = nn.Dropout(0.0)
+        self.layers = nn.ModuleList(layers)
+
+
+class EncoderLayer(nn.Module):
+    def __init__(self, config: BartConfig) -> None:
+        super().__init__()
+        self.attention, self.attention_norm = Attention(config.width, config.heads), AddNorm(config.width)
+        self.feed_forward, self.feed_forward_norm = FeedForward(config.width, config.hidden), AddNorm(config.width)
+
+    def forward(self, x: Tensor, mask: Tensor, packing: "Packing") -> Tensor:
+        x = self.attention_norm.add(x, self.attention(x, self.attention.keys_values(x, packing), mask, packing))
+        return self.feed_forward_norm.add(x, self.feed_forward(x))
+
+
+class DecoderLayer(nn.Module):
+    def __init__(self, config: BartConfig) -> None:
+        super().__init__()
+        self.attention, self.attention_norm = Attention(config.width, config.heads), AddNorm(config.width)
+        self.cross_attention, self.cross_attention_norm = Attention(config.width, config.heads), AddNorm(config.width)
+        self.feed_forward, self.feed_forward_norm = FeedForward(config.width, config.hidden), AddNorm(config.width)
+
+    def forward(
+        self,
+        x: Tensor,
+        mask: Tensor,
+        past: KeysValues | None,
+        source: KeysValues,
+        source_mask: Tensor,
+        packing: "Packing",
+    ) -> tuple[Tensor, KeysValues]:
+        keys, values = self.attention.keys_values(x, packing)
+        if past is not None:
+            keys, values = torch.cat([past[0], keys], dim=2), torch.cat([past[1], values], dim=2)
+        x = self.attention_norm.add(x, self.attention(x, (keys, values), mask, packing))
+        x = self.cross_attention_norm.add(x, self.cross_attention(x, source, source_mask, packing))
+        return self.feed_forward_norm.add(x, self.feed_forward(x)), (keys, values)
+
+
+class Attention(nn.Module):
+    """Multi-head attention, in two halves so that keys and values can be computed once and kept."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query, self.key, self.value, self.output = (Linear(width, width) for _ in range(4))
+        self.dropout = nn.Dropout(0.0)
+
+    def keys_values(self, x: Tensor, packing: "Packing") -> KeysValues:
+        # Contiguous, so that each head's keys lie together: decoding reads them again at every step.
+        keys, values = (self.split(packing.pad(project(x))).contiguous() for project in (self.key, self.value))
+        return keys, values
+
+    def forward(self, x: Tensor, keys_values: KeysValues, mask: Tensor, packing: "Packing") -> Tensor:
+        """`mask` is (B or 1, queries or 1, keys)."""
+        queries = self.split(packing.pad(self.query(x)))
+        rate = self.dropout.p if self.training else 0.0
+        mixed = F.scaled_dot_product_attention(queries, *keys_values, attn_mask=mask[:, None], dropout_p=rate)
+        return self.output(packing.pack(mixed.transpose(1, 2).flatten(2)))
+
+    def split(self, x: Tensor) -> Tensor:
+        return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)  # (B, T, D) to (B, H, T, D / H)
+
+
+class FeedForward(nn.Module):
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        self.up, self.down = Linear(width, hidden), Linear(hidden, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.down(F.gelu(self.up(x)))
+
+
+class AddNorm(nn.LayerNorm):
+    """BART's residual connection: the norm comes after the sum."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width)
+        self.dropout = nn.Dropout(0.0)
+
+    def add(self, x: Tensor, change: Tensor) -> Tensor:
+        return self(x + self.dropout(change))
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """`F.linear`. For the few rows of a decoding step, a CPU is up to twice as fast with the weight on the left."""
+    if x.is_cpu and not torch.is_grad_enabled() and x.numel() <= 128 * x.size(-1):
+        product = torch.addmm(bias[:, None], weight, x.flatten(0, -2).T)  # (outputs, rows)
+        return product.T.contiguous().unflatten(0, x.shape[:-1])
+    return F.linear(x, weight, bias)
+
+
+def positions_of(tokens: Tensor) -> Tensor:
+    return torch.arange(tokens.size(1), device=tokens.device).expand_as(tokens)
+
+
+class Packing:
+    """Moves between (B, T, ...) and (N, ...), a batch's real tokens alone.
+
+    Only attention needs the rectangle. Everything else works token by token, and so spends nothing on padding.
+    """
+
+    def __init__(self, mask: Tensor | None) -> None:
+        self.shape = () if mask is None else mask.shape
+        self.real = None if mask is None else mask.flatten().nonzero()[:, 0]  # (N,)
+
+    def pack(self, padded: Tensor) -> Tensor:
+        return padded if self.real is None else padded.flatten(0, 1).index_select(0, self.real)
+
+    def pad(self, packed: Tensor) -> Tensor:
+        if self.real is None:
+            return packed
+        zeros = packed.new_zeros(math.prod(self.shape), packed.size(1))
+        return zeros.index_copy_(0, self.real, packed).unflatten(0, self.shape)
+
+
+NO_PADDING = Packing(None)
+
+
+@dataclass
+class Cache:
+    """What decoding keeps between steps. A document's K hypotheses are K queries into one set of keys.
+
+    That holds for self-attention too: `past` has every token that any hypothesis has read, K more at each step,
+    and `ancestry` shows each hypothesis its own. So a beam search reorders a small mask, and never a key.
+    """
+
+    source: list[KeysValues]  # for each layer, of length S
+    source_mask: Tensor  # (B, 1, S)
+    past: list[KeysValues | None]  # for each layer, of length `length` * K
+    ancestry: Tensor  # (B, K, length * K)
+    length: int = 0
+
+    def grow(self) -> None:
+        documents, hypotheses, _ = self.ancestry.shape
+        itself = torch.eye(hypotheses, dtype=torch.bool, device=self.ancestry.device).expand(documents, -1, -1)
+        self.ancestry, self.length = torch.cat([self.ancestry, itself], dim=2), self.length + 1
+
+    def follow(self, parents: Tensor) -> None:
+        """Hypothesis k of document b now continues hypothesis `parents[b, k]`."""
+        self.ancestry = self.ancestry.take_along_dim(parents[:, :, None], dim=1)
+
+    def keep(self, documents: Tensor) -> None:
+        """Go on with only these documents. Layer by layer, so that the cache is never in memory twice."""
+        self.source_mask, self.ancestry = self.source_mask[documents], self.ancestry[documents]
+        for layers in (self.source, self.past):
+            for index, pair in enumerate(layers):
+                if pair is not None:
+                    layers[index] = pair[0].index_select(0, documents), pair[1].index_select(0, documents)

@@ -1,0 +1,1 @@
+"""What both papers need and neither is about. Nothing here imports either of them."""

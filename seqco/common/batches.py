@@ -1,0 +1,56 @@
+"""Which examples each update takes. It depends on the seed and the step alone, so resuming needs no sampler state."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+T = TypeVar("T")
+
+POOL = 100  # batches that are sorted together: enough for similar lengths, too few to repeat a batch next epoch
+
+
+class Batches:
+    """`batches[step]` is the global batch of update 1, 2, ... An epoch takes each example once."""
+
+    def __init__(self, lengths: ArrayLike, batch_size: int, seed: int) -> None:
+        self.lengths, self.batch_size, self.seed = np.asarray(lengths), batch_size, seed
+        self.per_epoch = math.ceil(len(self.lengths) / batch_size)
+        self.epoch = -1
+
+    def __getitem__(self, step: int) -> list[int]:
+        epoch, position = divmod(step - 1, self.per_epoch)
+        if epoch != self.epoch:
+            self.epoch, self.batches = epoch, self.shuffled(epoch)
+        return self.batches[position].tolist()
+
+    def shuffled(self, epoch: int) -> list[np.ndarray]:
+        random = np.random.default_rng([self.seed, epoch])
+        order = random.permutation(len(self.lengths))
+        pools = np.arange(len(order)) // (POOL * self.batch_size)
+        order = order[np.lexsort((self.lengths[order], pools))]
+        return [order[start : start + self.batch_size] for start in random.permutation(self.per_epoch) * self.batch_size]
+
+    def longest(self) -> list[int]:
+        return np.argsort(self.lengths)[-self.batch_size :].tolist()
+
+
+def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def pad(rows: Sequence[Sequence[int]], filler: int, device: torch.device | str = "cpu") -> Tensor:
+    """Rows of ids as one (B, longest) tensor, filled on the right."""
+    padded = np.full((len(rows), max(map(len, rows))), filler, dtype=np.int64)
+    for row, ids in zip(padded, rows):
+        row[: len(ids)] = ids
+    return torch.from_numpy(padded).to(device)
+
+
+def seed_from(*numbers: int) -> int:
+    """One well-mixed seed from several numbers, such as (seed, step, example)."""
+    return int(np.random.SeedSequence([len(numbers), *numbers]).generate_state(1)[0])

@@ -1,0 +1,116 @@
+"""Training data in memory: kept as text, about as large as its file, and tokenised only when a batch needs it."""
+
+import hashlib
+import random
+from array import array
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from seqco.common.errors import UserError, check, notice
+from seqco.common.examples import Example
+from seqco.common.scores import check_references
+from seqco.common.settings import Training
+
+SEPARATOR = b"\xff"  # no UTF-8 text holds this byte
+VOCABULARY_SAMPLE = 20_000_000  # bytes of text that are enough to learn a vocabulary from
+
+
+class Corpus:
+    """Millions of examples in one buffer, since Python objects would take several times the space."""
+
+    def __init__(self) -> None:
+        self.buffer = bytearray()
+        self.starts, self.ends = array("q"), array("q")
+        self.source_words, self.target_words = array("i"), array("i")  # rough, and enough for grouping by length
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, index: int) -> Example:
+        fields = self.buffer[self.starts[index] : self.ends[index]].split(SEPARATOR)
+        source, answer, answer_start, tags, *targets = (field.decode() for field in fields)
+        return Example(source, tuple(targets), answer, int(answer_start), tuple(tags.split("\n")) if tags else ())
+
+    def append(self, example: Example) -> None:
+        fields = (example.source, example.answer, str(example.answer_start), "\n".join(example.tags), *example.targets)
+        self.starts.append(len(self.buffer))
+        self.buffer += SEPARATOR.join(map(str.encode, fields))
+        self.ends.append(len(self.buffer))
+        self.source_words.append(example.source.count(" ") + 1)
+        self.target_words.append(example.targets[0].count(" ") + 1)
+
+    def pop(self, index: int) -> Example:
+        example = self[index]
+        for column in (self.starts, self.ends, self.source_words, self.target_words):
+            column[index] = column[-1]
+            column.pop()
+        return example
+
+    def sample(self, size: int = VOCABULARY_SAMPLE) -> list[Example]:
+        """A fixed random sample of about `size` bytes, or everything if there is less."""
+        count = min(len(self), len(self) * size // len(self.buffer) + 1)
+        return [self[index] for index in random.Random(0).sample(range(len(self)), count)]
+
+
+@dataclass(frozen=True)
+class Data:
+    train: Corpus
+    valid: list[Example]  # the fixed subset that validation decodes
+    test: list[Example]
+
+    def digests(self) -> dict[str, str]:
+        """Fingerprints of the content, so that a resumed run notices changed data and tolerates moved files."""
+        valid = repr([example._replace(place="") for example in self.valid]).encode()
+        return {"train": hashlib.sha256(self.train.buffer).hexdigest(), "valid": hashlib.sha256(valid).hexdigest()}
+
+
+def load_data(
+    settings: Training,
+    read: Callable[[str], Iterable[Example]],
+    prepare: Callable[[Example], Example] = lambda example: example,
+) -> Data:
+    """Read all three splits. `prepare` raises UserError for an example that the model cannot use."""
+    valid, test = (scorable(name, map(prepare, read(name))) if name else [] for name in (settings.valid, settings.test))
+    train = Corpus()
+    for name in settings.train:
+        add_usable(train, name, read(name), prepare)
+    choose = random.Random(0)  # not --seed: runs that are compared must validate on the same examples
+    if not valid:
+        check(len(train) > 1, "one training example is too few to hold any out; add more, or give --valid")
+        count = min(settings.valid_size, max(1, len(train) // 10))
+        valid = scorable("--train", [train.pop(choose.randrange(len(train))) for _ in range(count)])
+        notice(f"no --valid file: holding out {count:,} training examples")
+    return Data(train, choose.sample(valid, min(settings.valid_size, len(valid))), test)
+
+
+def add_usable(corpus: Corpus, name: str, examples: Iterable[Example], prepare: Callable[[Example], Example]) -> None:
+    before, dropped, first = len(corpus), Counter[str](), {}
+    for example in examples:
+        try:
+            check(example.source.strip(), "the source is empty")
+            check(example.targets, "the target is empty or missing")
+            corpus.append(prepare(example))
+        except UserError as error:
+            reason = str(error).removeprefix(f"{example.place}: ")
+            dropped[reason] += 1
+            first.setdefault(reason, example.place)
+    report = "; ".join(f"{count:,} where {reason} (first: {first[reason]})" for reason, count in dropped.items())
+    fix = "name the targets with --target-field, or give two text files as SOURCES,TARGETS"
+    check(len(corpus) > before, f"{name} has no usable example: {f'{report}; {fix}' if report else 'it is empty'}")
+    if dropped:
+        notice(f"dropped training examples: {report}")
+
+
+def scorable(name: str, examples: Iterable[Example]) -> list[Example]:
+    """The examples of a file that is to be scored, where none may be dropped."""
+    kept = list(examples)
+    while kept and not kept[-1].source.strip() and not kept[-1].targets:  # blank lines after the last example
+        kept.pop()
+    check(kept, f"{name} holds no examples")
+    check_references(kept)
+    return kept
+
+
+def has_answers(examples: Sequence[Example]) -> bool:
+    return any(example.answer or example.tags[:1] > ("",) for example in examples)

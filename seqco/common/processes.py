@@ -1,0 +1,100 @@
+"""One process or many: the device, the precision, and the few things that processes tell each other."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from seqco.common.errors import UserError, check
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class World:
+    """This process's place among those that torchrun started. All of them must make the same calls in order."""
+
+    device: torch.device
+    bf16: bool = False
+    rank: int = 0
+    size: int = 1
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+
+    def share(self, items: Sequence[T]) -> Sequence[T]:
+        """By stride, so that every item is taken exactly once. A share may be empty."""
+        return items[self.rank :: self.size]
+
+    def sum(self, values: Mapping[str, Tensor | float]) -> dict[str, float]:
+        """Add each value up over the processes."""
+        totals = torch.stack([torch.as_tensor(value, device=self.device).double() for value in values.values()])
+        if self.size > 1:
+            dist.all_reduce(totals)
+        return dict(zip(values, totals.tolist()))
+
+    def gather(self, value: T) -> list[T]:
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
+        return values
+
+    def map(self, work: Callable[[Sequence[T]], Sequence[R]], items: Sequence[T]) -> list[R]:
+        """Do `work` on a share in each process, and give all of them all results, in order."""
+        shares = self.gather(work(self.share(items)))
+        return [shares[index % self.size][index // self.size] for index in range(len(items))]
+
+    def first_does(self, work: Callable[[], T]) -> T:
+        """Process 0 does `work`. All wait for it, and all get its result or its UserError."""
+        result: Any = None
+        try:
+            result = work() if self.rank == 0 else None
+        except UserError as error:
+            result = error
+        result = self.gather(result)[0]
+        if isinstance(result, UserError):
+            raise result
+        return result
+
+    def peak_memory(self) -> str:
+        if self.device.type == "cuda":
+            return f"{torch.cuda.max_memory_allocated(self.device) / 2**30:.1f} GiB"
+        if sys.platform == "win32":
+            return "unknown"
+        import resource
+
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        return f"{peak / (2**30 if sys.platform == 'darwin' else 2**20):.1f} GiB"
+
+
+def choose_device(name: str) -> torch.device:
+    check(re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", name), f"--device must be auto, cpu, cuda or cuda:N, not {name}")
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    index, count = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", 0)), torch.cuda.device_count()
+    check(index < count, f"GPU {index} is needed, and torch sees {count}; use --device cpu, or fewer processes")
+    return torch.device("cuda", index)
+
+
+@contextmanager
+def join_world(device_name: str, precision: str) -> Iterator[World]:
+    rank, size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    shared_gpu = ":" in device_name and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1
+    check(not shared_gpu, "each process needs a GPU of its own: use --device cuda, and set CUDA_VISIBLE_DEVICES")
+    device, native_bf16 = choose_device(device_name), False
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+        native_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+    if size > 1:
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    yield World(device, precision == "bf16" or (precision == "auto" and native_bf16), rank, size)
+    if size > 1:  # not after an error, when it could wait for a peer that is gone
+        dist.destroy_process_group()
