@@ -4,7 +4,7 @@ import hashlib
 import random
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from seqco.common.errors import UserError, check, notice
@@ -110,7 +110,3 @@ def scorable(name: str, examples: Iterable[Example]) -> list[Example]:
     check(kept, f"{name} holds no examples")
     check_references(kept)
     return kept
-
-
-def has_answers(examples: Sequence[Example]) -> bool:
-    return any(example.answer or example.tags[:1] > ("",) for example in examples)
