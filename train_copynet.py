@@ -37,8 +37,8 @@ from seqco.common.errors import check, notice, one_line_errors
 from seqco.common.examples import Example, read_examples
 from seqco.common.flags import flag, flag_name
 from seqco.common.folders import parse_settings
-from seqco.common.processes import World, join_world
-from seqco.common.run import Run
+from seqco.common.processes import World
+from seqco.common.run import Run, open_run
 from seqco.common.settings import QuestionReading, Training
 
 # ---- Settings and presets
@@ -80,12 +80,12 @@ SQUAD: dict[str, Any] = dict(
 PRESETS: dict[str, dict[str, Any]] = {
     "toy": dict(
         vocab_size=100, output_size=100, embedding_size=32, hidden_size=64, attention_size=32, features=("none",),
-        learning_rate=1e-2, steps=300, batch_size=32, dropout=0.0, log_every=10, valid_every=100, beam=3, max_length=20,
+        learning_rate=1e-2, steps=200, batch_size=32, dropout=0.0, log_every=10, valid_every=100, beam=3, max_length=20,
     ),
     "squad-cpu": dict(
-        vocab_size=12_000, output_size=2000, embedding_size=128, hidden_size=256, attention_size=96,
-        objective="marginal", learning_rate=3e-3, warmup=0.02, steps=7000, dropout=0.2,
-        valid_every=1500, beam=5, length_penalty=1.3,
+        vocab_size=12_000, output_size=2000, embedding_size=128, hidden_size=256, attention_size=64,
+        objective="marginal", learning_rate=3e-3, warmup=0.02, steps=5500, dropout=0.2,
+        valid_every=1100, beam=5, length_penalty=1.3,
     ),
     "squad": SQUAD,
     "gigaword": SQUAD | dict(
@@ -97,8 +97,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 # ---- Training
 
 
-def train(settings: Settings, world: World) -> None:
-    run = Run("copynet", settings, world)
+def train(run: Run, settings: Settings, world: World) -> None:
     data, generator = set_up(run, settings, world)
     copynet, metric = generator.model.to(world.device), "bleu" if generator.asks_questions else "rouge2"
     objective = marginal_loss if settings.objective == "marginal" else gold_loss
@@ -107,8 +106,8 @@ def train(settings: Settings, world: World) -> None:
     run.begin(data, copynet, optimizer)
     # The wrapper starts every process from the same weights, and averages their gradients during backward.
     model = DistributedDataParallel(copynet, gradient_as_bucket_view=True) if world.size > 1 else copynet
-    # Sources within about 20% of each other, then by target: a padded target word costs more than a source word.
-    lengths = (5 * np.log(data.train.source_words)).astype(int) * 1000 + data.train.target_words
+    # Sources within about 10% of each other, then by target: a padded target word costs more than a source word.
+    lengths = (10 * np.log(data.train.source_words)).astype(int) * 1000 + data.train.target_words
     batches = Batches(lengths, settings.batch_size, settings.seed)
 
     def backward(batch: list[int], step: int) -> dict[str, float]:
@@ -186,7 +185,7 @@ def encode(example: Example, decoding: Decoding, settings: Settings) -> tuple[So
 
 def target_of(pairs: Sequence[tuple[Source, list[Word]]], generator: Generator) -> Target:
     sources, targets = [source.tokens for source, _ in pairs], [[word.token for word in words] for _, words in pairs]
-    return build_target(sources, targets, generator.vocabulary, generator.model.copier.longest)
+    return build_target(sources, targets, generator.vocabulary, generator.model.config.longest_copy)
 
 
 # ---- Setting up
@@ -203,7 +202,9 @@ def set_up(run: Run, settings: Settings, world: World) -> tuple[Data, Generator]
     first = list(islice(read_examples(files.train[0], settings, tab_answers=True), 100))
     questions = generator.asks_questions if generator else 2 * sum(map(has_answer, first)) >= len(first) > 0
     needs_answers = generator.needs_answers if generator else questions and "answer" in settings.features
-    data = load_data(files, lambda name: read_examples(name, settings, questions), lambda one: checked(one, needs_answers))
+    data = load_data(
+        files, lambda name: read_examples(name, settings, questions), lambda one: checked(one, needs_answers)
+    )
     torch.manual_seed(settings.seed)
     generator = generator or new_generator(data, questions, settings)
     generator.decoding = generator.decoding.overridden(settings)
@@ -269,8 +270,8 @@ def test(best: Generator, examples: Sequence[Example], settings: Settings, world
 def main(argv: Sequence[str] | None = None) -> None:
     with one_line_errors("lower --micro-batch-size or --decode-batch-size"):
         settings = parse_settings("copynet", Settings, PRESETS, argv)
-        with join_world(settings.device, settings.precision) as world:
-            train(settings, world)
+        with open_run("copynet", settings) as run:
+            train(run, settings, run.world)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ class SeqCopyNet(nn.Module):
         super().__init__()
         self.config = config
         self.embedding = nn.Embedding(config.vocab_size, config.embedding_size)  # for source and target alike
+        nn.init.normal_(self.embedding.weight, std=0.2)  # from torch's 1, a rare word's vector would stay mostly noise
         self.dropout = nn.Dropout(0.0)
         self.encoder, self.decoder, self.readout = Encoder(config), Decoder(config), Readout(config)
         self.copier = {"span": SpanCopier, "word": WordCopier, "none": NoCopier}[config.copy](config)
@@ -95,8 +96,6 @@ def span_log_probs(start: Tensor, end: Tensor, longest: int) -> Tensor:
 class WordCopier(nn.Module):
     """The single-word copying of NQG+ and UNK_PS: a linear gate, and the decoder's own attention as the pointer."""
 
-    longest = 1
-
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.gate = nn.Linear(2 * config.hidden_size, 1)
@@ -107,8 +106,6 @@ class WordCopier(nn.Module):
 
 class NoCopier(nn.Module):
     """For s2s+att, NQG and SEASS: a gate that never opens, and no spans."""
-
-    longest = 0
 
     def __init__(self, config: Config) -> None:
         super().__init__()

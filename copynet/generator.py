@@ -45,7 +45,9 @@ class Output(NamedTuple):
     def word_counts(self) -> Counter[str]:
         counts = Counter({"generated": 0, "copied alone": 0, "copied in spans": 0})
         for words, copied in self.pieces:
-            counts["generated" if not copied else "copied alone" if len(words) == 1 else "copied in spans"] += len(words)
+            counts["generated" if not copied else "copied alone" if len(words) == 1 else "copied in spans"] += len(
+                words
+            )
         return counts
 
 
@@ -58,9 +60,7 @@ class Generator:
         self.cut = Counter[str]()  # how many "sources" and "outputs" have met their length limit
 
     @overload
-    def generate(  # type: ignore[overload-overlap]
-        self, texts: str, answers: str | None = None, *, show_spans: bool = False, **options: Any
-    ) -> str: ...
+    def generate(self, texts: str, answers: str | None = None, *, show_spans: bool = False, **options: Any) -> str: ...
     @overload
     def generate(
         self, texts: Iterable[str], answers: Iterable[str] | None = None, *, show_spans: bool = False, **options: Any
@@ -94,7 +94,9 @@ class Generator:
         sources = {n: source for n, source in sources.items() if source.words}
         outputs = [Output([]) for _ in examples]
         for batch in chunks(sorted(sources, key=lambda n: len(sources[n].words)), flags.batch_size):
-            for n, ranked in zip(batch, search(self.model.eval(), self.vocabulary, [sources[n] for n in batch], decoding)):
+            for n, ranked in zip(
+                batch, search(self.model.eval(), self.vocabulary, [sources[n] for n in batch], decoding)
+            ):
                 path = ranked[0].path[:-1] if ranked else ()  # without the end symbol
                 outputs[n] = Output([(self.spell(action, sources[n]), action.copied) for action in path])
                 self.cut["sources"] += sources[n].was_cut

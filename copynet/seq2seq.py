@@ -28,6 +28,10 @@ class Config:
     selective_gate: bool = False
 
     @property
+    def longest_copy(self) -> int:
+        return {"span": self.longest_span, "word": 1, "none": 0}[self.copy]
+
+    @property
     def memory_size(self) -> int:
         return self.embedding_size + 2 * self.hidden_size
 

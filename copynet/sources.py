@@ -66,7 +66,10 @@ def encode_source(example: Example, limit: int, tokenized: bool) -> Source:
     words = split_words(example.source, tokenized or bool(example.tags))
     tags = {feature: line.split() for feature, line in zip(FEATURES, example.tags) if line}
     if "case" in tags:  # lower-cased tokens, whose tags can give the capitals back
-        words = [word._replace(text=capitalized(word.text)) if tag == "UP" else word for word, tag in zip(words, tags["case"])]
+        words = [
+            word._replace(text=capitalized(word.text)) if tag == "UP" else word
+            for word, tag in zip(words, tags["case"])
+        ]
     else:
         tags["case"] = ["UP" if word.text[0].isupper() else "LOW" for word in words]
     if example.answer.strip():

@@ -30,7 +30,9 @@ def build_target(
     mask, words = words >= 0, words.clamp(min=END)
     matches = matching_spans(sources, targets, longest)
     generated = words.where(words < vocabulary.output_size, UNKNOWN)
-    written = words.where(matches.flatten(2).any(2), generated)  # as in decoding: a word that no action writes is unknown
+    written = words.where(
+        matches.flatten(2).any(2), generated
+    )  # as in decoding: a word that no action writes is unknown
     return Target(F.pad(written[:, :-1], (1, 0), value=END), generated, matches, mask)
 
 
@@ -77,4 +79,8 @@ def word_counts(target: Target) -> dict[str, int]:
     generates, copies = gold_path(target)
     by_length = copies.sum((0, 1, 2)) * torch.arange(1, copies.size(3) + 1)
     generated = generates.sum() - len(generates)  # without the end symbols
-    return {"generated": int(generated), "copied alone": int(by_length[:1].sum()), "copied in spans": int(by_length[1:].sum())}
+    return {
+        "generated": int(generated),
+        "copied alone": int(by_length[:1].sum()),
+        "copied in spans": int(by_length[1:].sum()),
+    }

@@ -55,9 +55,10 @@ def learn_vocabulary(
         written.update(word[:2] for word in source.words[1:] + target[1:])  # a first word has a capital anyway
         for feature, seen in tags.items():
             seen.update(source.tags.get(feature, ()))
-    ranked = [word for counter in (uncopyable if copies else in_targets, in_targets) for word, _ in counter.most_common()]
-    output = list(dict.fromkeys(CONTROL_WORDS + ranked))[: min(output_size, size) if copies else size]
-    words = list(dict.fromkeys(output + [word for word, _ in counts.most_common()]))[:size]
+    known = [word for word, _ in counts.most_common(size - len(CONTROL_WORDS))]
+    known.sort(key=lambda word: (uncopyable[word] * copies, in_targets[word]), reverse=True)
+    generated = len(CONTROL_WORDS) + sum(word in in_targets for word in known)
     commonest = dict(spelling for spelling, _ in reversed(written.most_common()))
-    spellings = {word: commonest[word] for word in words if commonest.get(word, word) != commonest.get(word, word).lower()}
-    return Vocabulary(words, len(output), {feature: sorted(seen) for feature, seen in tags.items() if seen}, spellings)
+    spellings = {word: text for word in known if (text := commonest.get(word, word)) != text.lower()}
+    used_tags = {feature: sorted(seen) for feature, seen in tags.items() if seen}
+    return Vocabulary(CONTROL_WORDS + known, min(generated, output_size) if copies else generated, used_tags, spellings)

@@ -10,12 +10,15 @@ from seqco.common.sentences import ABBREVIATIONS
 CLITIC = r"(?:n['’]t|['’](?:s|re|ve|ll|d|m))\b"
 TOKEN = regex.compile(
     rf"""
-      -[lr][rsc]b- | </?\w{{1,20}}> | `` | '' | \.\.\. | --+ | [?!]+   # Treebank's own spellings, and runs of marks
+      (?!cannot) [a-z]++ (?=[ ,])                                      # most words, quickly
+    | -[lr][rsc]b- | </?\w{{1,20}}> | `` | '' | \.\.\. | --+ | [?!]+   # Treebank's own spellings, and runs of marks
     | {CLITIC} | can(?=not\b) | '\d0s\b
     | (?: (?:\p{{L}}\.){{2,9}} | ph\.d\. | (?:{ABBREVIATIONS}|\p{{L}})\.(?!\s*$) | no\.(?=\s\d) ) (?![\w-])
+    # A word or a number, with the marks that may join its parts:
     | (?:(?<!\S)[-+](?=\d))?
-      (?: (?!{CLITIC}) \w | (?<=\w) (?: [-/&] | \.(?=\p{{L}}) | \.- ) (?=\w)  # a word, with what may join its parts
-        | (?<=\d) [.,:] (?=\d) | (?<=\b[odl]) (?!{CLITIC}) ['’] (?=\w) | (?<=\p{{L}}[aeiouy]) (?!{CLITIC}) ['’] (?=[aeiou])
+      (?: (?!{CLITIC}) \w | (?<=\w) (?: [-/&] | \.(?=\p{{L}}) | \.- ) (?=\w)
+        | (?<=\d) [.,:] (?=\d) | (?<=\b[odl]) (?!{CLITIC}) ['’] (?=\w)
+        | (?<=\p{{L}}[aeiouy]) (?!{CLITIC}) ['’] (?=[aeiou])
       )++
     | \S
     """,
@@ -37,10 +40,16 @@ class Word(NamedTuple):
 
 def split_words(text: str, tokenized: bool = False) -> list[Word]:
     if tokenized:  # at the plain space only: a no-break space can be inside a token that has a single tag
-        return [Word(match[0].lower(), TYPED.get(match[0].lower(), match[0]), match.start()) for match in regex.finditer("[^ ]+", text)]
+        return [
+            Word(match[0].lower(), TYPED.get(match[0].lower(), match[0]), match.start())
+            for match in regex.finditer("[^ ]+", text)
+        ]
     words = []
     for match in TOKEN.finditer(text):
         written, (start, end) = match[0], match.span()
+        if written.isalnum():
+            words.append(Word(written.lower(), written, start))
+            continue
         opens = written in OPENING and not text[start - 1 : start].strip(" \t\n([") and text[end : end + 1].strip()
         token = OPENING[written] if opens else TREEBANK.get(written) or written.lower().replace("’", "'")
         words.append(Word(token, TYPED.get(written.lower(), written), start))

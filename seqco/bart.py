@@ -5,7 +5,6 @@ V vocabulary, N real tokens in a batch. A mask is True at what is real, or may b
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,42 +54,46 @@ class Bart(nn.Module):
 
     def decode(self, target: Tensor, states: Tensor, source_mask: Tensor) -> Tensor:
         """Eq. 3: (B, T, D) states, each of which predicts its token of `target` from the tokens before it."""
-        packing, cache = Packing(target != PAD), self.start(states, source_mask)
+        packing = Packing(target != PAD)
         previous = F.pad(target[:, :-1], (1, 0), value=EOS)  # BART's decoder starts from </s>
         causal = torch.ones(1, target.size(1), target.size(1), dtype=torch.bool, device=target.device).tril()
         x = self.embed(self.decoder, packing.pack(previous), packing.pack(positions_of(target)))  # (N, D)
-        for layer, source in zip(self.decoder.layers, cache.source):
-            x, _ = self.run(layer, x, causal, None, source, cache.source_mask, packing)
+        for layer, source in zip(self.decoder.layers, self.source_keys_values(states, source_mask)):
+            x = self.run(layer, x, causal, source, source_mask[:, None], packing)
         return packing.pad(x)
 
     def logits(self, states: Tensor) -> Tensor:
         """Eq. 4, before its softmax: (..., D) to (..., V)."""
         return linear(states, self.embedding, self.logits_bias)
 
-    def start(self, states: Tensor, source_mask: Tensor, hypotheses: int = 1) -> "Cache":
-        """Turn the encoder's states into every decoder layer's keys and values, once for each document."""
-        packing = Packing(source_mask)
-        packed = packing.pack(states)
-        layers: Any = self.decoder.layers
-        source = [layer.cross_attention.keys_values(packed, packing) for layer in layers]
-        ancestry = source_mask.new_ones(len(states), hypotheses, 0)
-        return Cache(source, source_mask[:, None], [None] * len(source), ancestry)
+    def start(self, source: Tensor, hypotheses: int, steps: int) -> "Cache":
+        """Encode (B, S) tokens, and make room for decoding them for so many steps."""
+        mask = source != PAD
+        layers = self.source_keys_values(self.encode(source), mask)
+        shape = (len(source), self.config.heads, steps * hypotheses, self.config.width // self.config.heads)
+        past = [(keys.new_empty(shape), values.new_empty(shape)) for keys, values in layers]
+        return Cache(layers, mask[:, None], past, mask.new_ones(len(source), hypotheses, 0))
 
     def step(self, tokens: Tensor, cache: "Cache") -> Tensor:
         """Eq. 2: read one more token of each hypothesis, (B, K), and give the (B, K, V) logits of the next."""
         x = self.embed(self.decoder, tokens, torch.full_like(tokens, cache.length))
-        cache.grow()
-        for index, layer in enumerate(self.decoder.layers):
-            past, source = cache.past[index], cache.source[index]
-            x, cache.past[index] = layer(x, cache.ancestry, past, source, cache.source_mask, NO_PADDING)
+        for layer, source, past in zip(self.decoder.layers, cache.source, cache.grow()):
+            x = layer(x, cache.ancestry, source, cache.source_mask, NO_PADDING, past)
         return self.logits(x)
+
+    def source_keys_values(self, states: Tensor, source_mask: Tensor) -> list[KeysValues]:
+        """The encoder's states as each decoder layer's cross-attention sees them."""
+        packing = Packing(source_mask)
+        packed = packing.pack(states)
+        layers: Any = self.decoder.layers
+        return [layer.cross_attention.keys_values(packed, packing) for layer in layers]
 
     def embed(self, stack: "Stack", tokens: Tensor, positions: Tensor) -> Tensor:
         scale = self.config.width**0.5 if self.config.scale_embedding else 1.0
         x = F.embedding(tokens, self.embedding) * scale + F.embedding(positions + POSITION_OFFSET, stack.positions)
         return stack.dropout(stack.norm(x))
 
-    def run(self, layer: Callable[..., Any], *inputs: Any) -> Any:
+    def run(self, layer: nn.Module, *inputs: Any) -> Tensor:
         if self.checkpoint_activations and torch.is_grad_enabled():
             # Not reentrant: in that mode DistributedDataParallel mishandles a layer that runs twice, as SeqCo's do.
             return checkpoint(layer, *inputs, use_reentrant=False)
@@ -142,17 +145,18 @@ class DecoderLayer(nn.Module):
         self,
         x: Tensor,
         mask: Tensor,
-        past: KeysValues | None,
         source: KeysValues,
         source_mask: Tensor,
         packing: "Packing",
-    ) -> tuple[Tensor, KeysValues]:
-        keys, values = self.attention.keys_values(x, packing)
-        if past is not None:
-            keys, values = torch.cat([past[0], keys], dim=2), torch.cat([past[1], values], dim=2)
-        x = self.attention_norm.add(x, self.attention(x, (keys, values), mask, packing))
+        past: KeysValues | None = None,
+    ) -> Tensor:
+        keys_values = self.attention.keys_values(x, packing)
+        if past is not None:  # it ends with room for this step's
+            for kept, new in zip(past, keys_values):
+                kept[:, :, -new.size(2) :] = new
+        x = self.attention_norm.add(x, self.attention(x, past or keys_values, mask, packing))
         x = self.cross_attention_norm.add(x, self.cross_attention(x, source, source_mask, packing))
-        return self.feed_forward_norm.add(x, self.feed_forward(x)), (keys, values)
+        return self.feed_forward_norm.add(x, self.feed_forward(x))
 
 
 class Attention(nn.Module):
@@ -250,14 +254,17 @@ class Cache:
 
     source: list[KeysValues]  # for each layer, of length S
     source_mask: Tensor  # (B, 1, S)
-    past: list[KeysValues | None]  # for each layer, of length `length` * K
+    past: list[KeysValues]  # for each layer, allocated once and filled up to length * K
     ancestry: Tensor  # (B, K, length * K)
     length: int = 0
 
-    def grow(self) -> None:
+    def grow(self) -> list[KeysValues]:
+        """Open K more places, and return the part of `past` that is now in use."""
         documents, hypotheses, _ = self.ancestry.shape
         itself = torch.eye(hypotheses, dtype=torch.bool, device=self.ancestry.device).expand(documents, -1, -1)
         self.ancestry, self.length = torch.cat([self.ancestry, itself], dim=2), self.length + 1
+        used = self.ancestry.size(2)
+        return [(keys[:, :, :used], values[:, :, :used]) for keys, values in self.past]
 
     def follow(self, parents: Tensor) -> None:
         """Hypothesis k of document b now continues hypothesis `parents[b, k]`."""
@@ -267,6 +274,5 @@ class Cache:
         """Go on with only these documents. Layer by layer, so that the cache is never in memory twice."""
         self.source_mask, self.ancestry = self.source_mask[documents], self.ancestry[documents]
         for layers in (self.source, self.past):
-            for index, pair in enumerate(layers):
-                if pair is not None:
-                    layers[index] = pair[0].index_select(0, documents), pair[1].index_select(0, documents)
+            for index, (keys, values) in enumerate(layers):
+                layers[index] = keys.index_select(0, documents), values.index_select(0, documents)

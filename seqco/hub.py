@@ -23,12 +23,16 @@ def fetch(name: str) -> Path:
             try:
                 return Path(hub.hf_hub_download(name, file))
             except hub.errors.LocalEntryNotFoundError:
-                check(not required, f"{name} is no folder, and the hub has not served it; check the name and the network")
+                check(
+                    not required, f"{name} is no folder, and the hub has not served it; check the name and the network"
+                )
             except hub.errors.EntryNotFoundError:
                 continue
             except Exception as error:  # the hub's client has many, which differ between its versions
                 cause = type(error).__name__
-                raise UserError(f"{name} is no folder, and the hub gave {cause}; check the name and the network") from None
+                raise UserError(
+                    f"{name} is no folder, and the hub gave {cause}; check the name and the network"
+                ) from None
         check(not required, f"{name} has no {' or '.join(files)} on the hub; check the name")
         return None
 

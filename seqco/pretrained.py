@@ -97,7 +97,9 @@ def read_config(theirs: dict[str, Any], name: Path | str) -> BartConfig:
     ours = {field: theirs[key] for field, key in CONFIG_NAMES.items() if key in theirs}
     for field in dataclasses.fields(BartConfig):
         value = ours.get(field.name, field.default)
-        check(type(value) is field.type, f"{name}: config.json lacks a valid {CONFIG_NAMES[field.name]}; fetch it again")
+        check(
+            type(value) is field.type, f"{name}: config.json lacks a valid {CONFIG_NAMES[field.name]}; fetch it again"
+        )
     config = BartConfig(**ours)
     for key, value in fixed_settings(config).items():
         check(theirs.get(key, value) == value, f"{name}: {key} is {theirs.get(key)}, and our BART needs {value}")
@@ -133,13 +135,16 @@ def read_decoding(theirs: dict[str, Any], config: BartConfig) -> Decoding:
 
 def read_tokenizer(folder: Path) -> Tokenizer:
     if (folder / "merges.txt").exists():
-        ids, lines = read_json(folder / "vocab.json"), (folder / "merges.txt").read_text("utf-8", "replace").splitlines()
+        ids, lines = (
+            read_json(folder / "vocab.json"),
+            (folder / "merges.txt").read_text("utf-8", "replace").splitlines(),
+        )
         merges = [line for line in lines if line and not line.startswith("#version")]
     else:  # all that transformers 5 writes
         model = read_json(folder / "tokenizer.json").get("model", {})
         ids = model.get("vocab", {})
         merges = [merge if isinstance(merge, str) else " ".join(merge) for merge in model.get("merges", [])]
-    tokens = sorted(ids, key=ids.get)
+    tokens = sorted(ids, key=ids.__getitem__)
     is_whole = [ids[token] for token in tokens] == list(range(len(ids))) and tokens[:4] == list(CONTROL_TOKENS[:4])
     is_whole = is_whole and ids.keys() >= {*BYTE_OF, *(merge.replace(" ", "") for merge in merges)}
     check(is_whole and BYTE_OF.keys() >= set("".join(tokens)), f"{folder} lacks BART's byte-level BPE; fetch it again")

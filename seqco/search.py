@@ -20,7 +20,7 @@ def sample(bart: Bart, source: Tensor, noise: Tensor) -> list[list[int]]:
     `noise` is (B, most tokens between <s> and </s>), uniform in [0, 1). All the chance is in it, so that
     a document's sample does not depend on which others share its batch.
     """
-    cache = bart.start(bart.encode(source), source != PAD)
+    cache = bart.start(source, 1, noise.size(1) + 1)
     documents = torch.arange(len(source), device=source.device)
     samples = torch.full((len(source), noise.size(1) + 1), EOS, device=source.device)
     bart.step(torch.full_like(documents, EOS)[:, None], cache)
@@ -45,7 +45,7 @@ def sample(bart: Bart, source: Tensor, noise: Tensor) -> list[list[int]]:
 def beam_search(bart: Bart, source: Tensor, decoding: Decoding) -> list[list[int]]:
     """The best summary of each document, without the start token. With a beam of 1 this is greedy decoding."""
     beam, device = decoding.beam, source.device
-    cache = bart.start(bart.encode(source), source != PAD, beam)
+    cache = bart.start(source, beam, decoding.max_length - 1)
     documents = torch.arange(len(source), device=device)
     tokens = torch.full((len(source), beam, 1), EOS, device=device)  # (B, K, L)
     sums = torch.full((len(source), beam), -math.inf, device=device)  # log-probabilities of the live hypotheses

@@ -28,7 +28,7 @@ class Summarizer:
         self.cut = Counter[str]()  # how many "sources" and "outputs" have met their length limit
 
     @overload
-    def summarize(self, texts: str, **options: Any) -> str: ...  # type: ignore[overload-overlap]
+    def summarize(self, texts: str, **options: Any) -> str: ...
     @overload
     def summarize(self, texts: Iterable[str], **options: Any) -> list[str]: ...
     def summarize(self, texts: str | Iterable[str], **options: Any) -> str | list[str]:

@@ -7,7 +7,7 @@ a rival, another town, another day, another number. Its summary gathers the even
 import random
 
 FACTS = {
-    "firm": "Alder Bexley Corvid Dunlin Egret Fulmar Garnet Heron Ibis Juniper Kestrel Larch Marten Nettle Osprey Pipit",
+    "firm": "Alder Bexley Corvid Dunlin Egret Fulmar Garnet Heron Ibis Juniper Kestrel Larch Marten Nettle Osprey Pike",
     "town": "Ashby Brill Colne Deal Elgin Frome Goole Hythe Irvine Jarrow Kelso Leek Marlow Neath Oban Perth",
     "day": "Monday Tuesday Wednesday Thursday Friday Saturday Sunday",
     "number": "12 15 20 25 30 40 45 50 60 75 80 90",

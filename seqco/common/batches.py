@@ -11,8 +11,6 @@ from torch import Tensor
 
 T = TypeVar("T")
 
-POOL = 100  # batches that are sorted together: enough for similar lengths, too few to repeat a batch next epoch
-
 
 class Batches:
     """`batches[step]` is the global batch of update 1, 2, ... An epoch takes each example once."""
@@ -31,9 +29,10 @@ class Batches:
     def shuffled(self, epoch: int) -> list[np.ndarray]:
         random = np.random.default_rng([self.seed, epoch])
         order = random.permutation(len(self.lengths))
-        pools = np.arange(len(order)) // (POOL * self.batch_size)
-        order = order[np.lexsort((self.lengths[order], pools))]
-        return [order[start : start + self.batch_size] for start in random.permutation(self.per_epoch) * self.batch_size]
+        order = order[np.argsort(self.lengths[order], kind="stable")]  # equal lengths meet anew in each epoch
+        return [
+            order[start : start + self.batch_size] for start in random.permutation(self.per_epoch) * self.batch_size
+        ]
 
     def longest(self) -> list[int]:
         return np.argsort(self.lengths)[-self.batch_size :].tolist()

@@ -93,8 +93,7 @@ def read_references(names: Sequence[str], reading: Reading) -> list[Example]:
     if len(files) == 1 and any(example.targets for example in files[0]):
         return scorable(names[0], files[0])
     for name, examples in zip(names, files):
-        is_plain = not any(example.targets for example in examples) and Path(name).suffix not in (".csv", ".tsv")
-        is_plain = is_plain and ".json" not in Path(name).name and not name.endswith(".parquet")
+        is_plain = not any(example.targets or example.has_fields for example in examples)
         check(is_plain, f"{name}: give one data file (see --target-field), or plain files with one reference a line")
     rows = enumerate(aligned(names, [[example.source for example in examples] for examples in files]), 1)
     references = (Example("", tuple(filter(str.strip, row)), place=f"{names[0]}, line {n}") for n, row in rows)

@@ -14,6 +14,12 @@ from seqco.common.settings import Training
 
 SEPARATOR = b"\xff"  # no UTF-8 text holds this byte
 VOCABULARY_SAMPLE = 20_000_000  # bytes of text that are enough to learn a vocabulary from
+NOT_BREAKS = bytes(byte for byte in range(256) if chr(byte) not in " ,;:()[]\"'%$")
+
+
+def rough_length(text: str) -> int:
+    """Words and punctuation marks, counted far faster than a tokeniser could."""
+    return len(text.encode().translate(None, NOT_BREAKS)) + 1
 
 
 class Corpus:
@@ -22,7 +28,7 @@ class Corpus:
     def __init__(self) -> None:
         self.buffer = bytearray()
         self.starts, self.ends = array("q"), array("q")
-        self.source_words, self.target_words = array("i"), array("i")  # rough, and enough for grouping by length
+        self.source_words, self.target_words = array("i"), array("i")  # for grouping by length
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -37,8 +43,8 @@ class Corpus:
         self.starts.append(len(self.buffer))
         self.buffer += SEPARATOR.join(map(str.encode, fields))
         self.ends.append(len(self.buffer))
-        self.source_words.append(example.source.count(" ") + 1)
-        self.target_words.append(example.targets[0].count(" ") + 1)
+        self.source_words.append(rough_length(example.source))
+        self.target_words.append(rough_length(example.targets[0]))
 
     def pop(self, index: int) -> Example:
         example = self[index]
@@ -61,7 +67,7 @@ class Data:
 
     def digests(self) -> dict[str, str]:
         """Fingerprints of the content, so that a resumed run notices changed data and tolerates moved files."""
-        valid = repr([example._replace(place="") for example in self.valid]).encode()
+        valid = repr([example._replace(place="", has_fields=False) for example in self.valid]).encode()
         return {"train": hashlib.sha256(self.train.buffer).hexdigest(), "valid": hashlib.sha256(valid).hexdigest()}
 
 
@@ -85,7 +91,7 @@ def load_data(
 
 
 def add_usable(corpus: Corpus, name: str, examples: Iterable[Example], prepare: Callable[[Example], Example]) -> None:
-    before, dropped, first = len(corpus), Counter[str](), {}
+    before, dropped, first = len(corpus), Counter[str](), dict[str, str]()
     for example in examples:
         try:
             check(example.source.strip(), "the source is empty")

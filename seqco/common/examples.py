@@ -35,6 +35,7 @@ class Example(NamedTuple):
     answer_start: int = -1  # the answer's offset in the source, if known
     tags: tuple[str, ...] = ()  # a line from each of TAG_FILES, empty for a file that is missing
     place: str = ""  # file and line, for messages
+    has_fields: bool = False  # it is a record, and not a line of plain text
 
 
 def read_examples(name: str, reading: Reading, tab_answers: bool = False) -> Iterator[Example]:
@@ -90,7 +91,7 @@ def from_records(path: Path, found: records.Records, reading: Reading) -> Iterat
             continue  # SQuAD 2.0's unanswerable questions
         targets = tuple(filter(str.strip, texts(record.get(target), target, place)))
         text = " ".join(texts(record[source], source, place))
-        yield Example(text, targets, *first_answer(record.get(answer), place), place=place)
+        yield Example(text, targets, *first_answer(record.get(answer), place), place=place, has_fields=True)
 
 
 def choose_fields(keys: list[str], reading: Reading, place: str) -> tuple[str, str, str]:

@@ -34,8 +34,8 @@ def check_ranges(settings: Any) -> None:
 class Parser(argparse.ArgumentParser):
     """A parser that takes no abbreviations and reports a mistake in one line."""
 
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options | {"allow_abbrev": False})
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
 
     def error(self, message: str) -> NoReturn:
         print(f"error: {one_line(message)} (see --help)", file=sys.stderr)
@@ -70,5 +70,8 @@ def argparse_options(kind: Any, metavar: str | None) -> dict[str, Any]:
 def typed_flags(arguments: argparse.Namespace, settings: type) -> dict[str, Any]:
     """The fields of `settings` that the user typed."""
     names = {field.name for field in dataclasses.fields(settings)}
-    typed = {name: value for name, value in vars(arguments).items() if name in names}
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in typed.items()}
+    return with_tuples({name: value for name, value in vars(arguments).items() if name in names})
+
+
+def with_tuples(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}

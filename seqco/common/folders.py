@@ -6,12 +6,13 @@ import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
 from seqco.common.checkpoints import load_checkpoint
 from seqco.common.errors import check, notice
-from seqco.common.flags import Parser, add_flags, flag_name, typed_flags
+from seqco.common.flags import Parser, add_flags, flag_name, typed_flags, with_tuples
 from seqco.common.settings import Training
 
 S = TypeVar("S", bound=Training)
@@ -41,7 +42,7 @@ def parse_settings(kind: str, settings: type[S], presets: Mapping[str, Any], arg
     if saved is None:
         check(preset == "toy" or "train" in typed, f"--preset {preset} needs data: add --train FILE")
         return settings(**presets[preset] | typed)
-    kept = {name: tuple(value) if isinstance(value, list) else value for name, value in saved["settings"].items()}
+    kept = with_tuples(saved["settings"])
     for name in sorted(typed.keys() - FREE_SETTINGS):
         began = f"this run began with {flag_name(name)} {kept.get(name)}, not {typed[name]}"
         check(typed[name] == kept.get(name), f"{began}; drop the flag, or start a new run with another --out")
@@ -65,16 +66,16 @@ def saved_config(folder: Path, kind: str) -> dict[str, Any] | None:
     return config
 
 
-def claim_folder(settings: Training, kind: str) -> Path:
-    """Make the run folder, and hold it until this process ends."""
+def claim_folder(settings: Training, kind: str, held: ExitStack) -> Path:
+    """Make the run folder, and lock it until `held` closes."""
     if settings.out is None:
         names = (f"{kind}-{settings.preset}" + (f"-{n}" if n > 1 else "") for n in itertools.count(1))
         folders = (Path("runs", name) for name in names)
-        return next(folder for folder in folders if not holds_run(folder) and lock(folder))
+        return next(folder for folder in folders if not holds_run(folder) and lock(folder, held))
     folder = Path(settings.out)
     check(not folder.is_file(), f"{folder} is a file; give --out a folder")
     check(settings.resume or not holds_run(folder), f"{folder} holds a run; add --resume, or choose another --out")
-    check(lock(folder), f"another trainer is using {folder}; stop it, or choose another --out")
+    check(lock(folder, held), f"another trainer is using {folder}; stop it, or choose another --out")
     return folder
 
 
@@ -82,10 +83,11 @@ def holds_run(folder: Path) -> bool:
     return any((folder / name).exists() for name in RUN_FILES)
 
 
-def lock(folder: Path) -> bool:
+def lock(folder: Path, held: ExitStack) -> bool:
     """The system drops the lock when the process ends, even by SIGKILL, so it is never stale."""
     folder.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(folder / ".lock", os.O_CREAT | os.O_RDWR)
+    descriptor = os.open(folder / ".lock", os.O_CREAT | os.O_RDWR, 0o666)
+    held.callback(os.close, descriptor)
     try:
         if sys.platform == "win32":
             import msvcrt
@@ -96,7 +98,6 @@ def lock(folder: Path) -> bool:
 
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
-        os.close(descriptor)
         if error.errno in (errno.EAGAIN, errno.EACCES):
             return False
         notice(f"{folder} cannot be locked ({error.strerror}): make sure that no other trainer uses it")

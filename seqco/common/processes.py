@@ -79,7 +79,7 @@ def choose_device(name: str) -> torch.device:
     check(re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", name), f"--device must be auto, cpu, cuda or cuda:N, not {name}")
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
-    index, count = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", 0)), torch.cuda.device_count()
+    index, count = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0")), torch.cuda.device_count()
     check(index < count, f"GPU {index} is needed, and torch sees {count}; use --device cpu, or fewer processes")
     return torch.device("cuda", index)
 

@@ -12,7 +12,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -23,16 +23,22 @@ from seqco.common.corpus import Data
 from seqco.common.errors import check, notice, progress_bar
 from seqco.common.folders import claim_folder
 from seqco.common.plots import draw_curves
-from seqco.common.processes import World
+from seqco.common.processes import World, join_world
 from seqco.common.settings import Training
 
 MAX_SKIPPED = 10  # updates in a row with a non-finite gradient
 
 
+@contextmanager
+def open_run(kind: str, settings: Training) -> Iterator["Run"]:
+    with join_world(settings.device, settings.precision) as world, ExitStack() as held:
+        yield Run(kind, settings, world, held)
+
+
 class Run:
-    def __init__(self, kind: str, settings: Training, world: World) -> None:
+    def __init__(self, kind: str, settings: Training, world: World, held: ExitStack) -> None:
         self.kind, self.settings, self.world = kind, settings, world
-        self.folder = world.first_does(lambda: claim_folder(settings, kind))
+        self.folder = world.first_does(lambda: claim_folder(settings, kind, held))
         self.last = self.folder / "last.pt"
         self.resumed = settings.resume and self.last.exists()
         check(len(set(world.gather(self.resumed))) == 1, f"only some machines see {self.last}; use a shared --out")
@@ -96,15 +102,15 @@ class Run:
 
     def steps(self) -> Iterator[int]:
         """The updates still to make. SIGTERM and Ctrl-C end the process after one is made and saved."""
-        handlers = {number: signal.signal(number, self.note_signal) for number in (signal.SIGINT, signal.SIGTERM)}
         self.timed_steps, self.timed_seconds = 0, 0.0
-        with progress_bar(" updates", self.settings.steps, self.step) as self.bar:
+        with ExitStack() as training:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                training.callback(signal.signal, number, signal.signal(number, self.note_signal))
+            self.bar = training.enter_context(progress_bar(" updates", self.settings.steps, self.step))
             while self.step < self.settings.steps and not self.stop_signal:
                 self.step, self.started = self.step + 1, time.perf_counter()
                 yield self.step
                 self.bar.update()
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
         if self.stop_signal:
             notice(f"saved after update {self.step:,}; continue with --out {self.folder} --resume")
             sys.exit(128 + self.stop_signal)

@@ -1,0 +1,145 @@
+"""Time seqco and its peers in turn, on the same inputs and threads, and print the tables of docs/speed.md.
+
+python benchmarks/speed.py DATA [--device cuda] [--only decode start nll seqco copynet growth] [--rounds N]
+
+It needs requirements-dev.txt and `pip install ctranslate2`, and a machine that is doing nothing else.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).parent.parent
+Result = dict[str, Any]
+TRANSFORMERS_ONE_ARTICLE = """
+import sys
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+name, device = sys.argv[1:]
+tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModelForSeq2SeqLM.from_pretrained(name).to(device)
+inputs = tokenizer(sys.stdin.read(), truncation=True, max_length=1024, return_tensors="pt").to(device)
+print(tokenizer.decode(model.generate(**inputs)[0], skip_special_tokens=True).strip())
+"""
+
+
+def python(*words: str, given: str = "") -> str:
+    done = subprocess.run([sys.executable, *words], input=given, capture_output=True, text=True, cwd=ROOT)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout
+
+
+def workload(flags: argparse.Namespace, name: str, **options: Any) -> Callable[[], Result]:
+    words = ["benchmarks/workloads.py", name, json.dumps({"data": flags.data, "device": flags.device} | options)]
+    return lambda: json.loads(python(*words).splitlines()[-1])
+
+
+def compare(flags: argparse.Namespace, title: str, contenders: dict[str, Callable[[], Result]]) -> dict[str, Result]:
+    """Each round runs every contender once, so that a slow spell of the machine falls on all of them."""
+    rounds = [{name: run() for name, run in contenders.items()} for _ in range(flags.rounds)]
+    results = {
+        name: result | {"seconds": statistics.median(one[name]["seconds"] for one in rounds)}
+        for name, result in rounds[0].items()
+    }
+    first = next(iter(results.values()))
+    print(f"\n| {title} | seconds | over the first row | peak GiB | same output |\n|---|---|---|---|---|")
+    for name, result in results.items():
+        same = sum(a == b for a, b in zip(first.get("tokens", []), result.get("tokens", [])))
+        agreement = f"{same} of {len(first['tokens'])}" if "tokens" in first else ""
+        memory = f"{result['gib']:.1f}" if "gib" in result else ""
+        ratio = result["seconds"] / first["seconds"]
+        print(f"| {name} | {result['seconds']:.3g} | {ratio:.2f} | {memory} | {agreement} |")
+    return results
+
+
+def decode(flags: argparse.Namespace) -> None:
+    folder = str(ROOT / "runs/ctranslate2")
+    workload(flags, "convert_ctranslate2", folder=folder)()
+    contenders = {"seqco, batch 8": workload(flags, "decode_ours", count=16)}
+    for kind in ("float32", "int8"):
+        contenders[f"CTranslate2 {kind}, batch 8"] = workload(
+            flags, "decode_ctranslate2", count=16, folder=folder, kind=kind
+        )
+    for batch in flags.peer_batches:
+        contenders[f"transformers, batch {batch}"] = workload(flags, "decode_transformers", count=16, batch=batch)
+    compare(flags, "bart-large-cnn, beam 4, 16 articles", contenders)
+
+
+def start(flags: argparse.Namespace) -> None:
+    with open(f"{flags.data}/cnndm/test-200.jsonl", encoding="utf-8") as file:
+        article, model = json.loads(file.readline())["article"], "facebook/bart-large-cnn"
+
+    def whole_process(*words: str) -> Result:
+        began = time.perf_counter()
+        return {"tokens": [python(*words, given=article)], "seconds": time.perf_counter() - began}
+
+    contenders = {
+        "seqco": lambda: whole_process("-m", "seqco", "generate", model, "--device", flags.device),
+        "transformers": lambda: whole_process("-c", TRANSFORMERS_ONE_ARTICLE, model, flags.device),
+    }
+    compare(flags, "one article, from process start", contenders)
+
+
+def nll(flags: argparse.Namespace) -> None:
+    work = {"file": "scitldr/train.jsonl", "size": 8, "updates": 3}
+    contenders = {"seqco, passes of 4": workload(flags, "update_ours", micro=4, **work)}
+    for micro in (8, 4, 2):
+        name = "transformers, padded" if micro == 8 else f"transformers, sorted, passes of {micro}"
+        contenders[name] = workload(flags, "update_transformers", micro=micro, **work)
+    ours = compare(flags, "bart-base, an NLL update, 8 SciTLDR examples", contenders)["seqco, passes of 4"]
+    peak = workload(flags, "matrix_peak")()["flops_per_second"]
+    print(f"\nUseful work: {ours['flops'] / ours['seconds'] / 1e9:.0f} GFLOP/s, of a peak of {peak / 1e9:.0f}.")
+
+
+def seqco(flags: argparse.Namespace) -> None:
+    work = {"file": "cnndm/test-200.jsonl", "size": 16, "updates": 1, "micro": 2}
+    contenders = {pair or "NLL": workload(flags, "update_ours", pair=pair, **work) for pair in ("", "y-gen", "x-y")}
+    results = compare(flags, "bart-base, an update, 16 CNN/DailyMail examples", contenders)
+    bpe_share = results["NLL"]["bpe_seconds"] / results["NLL"]["seconds"]
+    print(f"\nSampling is {results['y-gen']['sampling']:.3g} s of y-gen. The BPE is {bpe_share:.2%} of an NLL update.")
+
+
+def copynet(flags: argparse.Namespace) -> None:
+    def train(copy: str) -> Result:
+        with tempfile.TemporaryDirectory() as folder:
+            return workload(flags, "update_copynet", copy=copy, folder=folder)()
+
+    results = compare(
+        flags, "squad-cpu, an update", {"no copying": lambda: train("none"), "spans": lambda: train("span")}
+    )
+    print(f"\nWith spans: {64 / results['spans']['seconds']:.0f} examples a second.")
+
+
+def growth(flags: argparse.Namespace) -> None:
+    def run(**changes: int) -> Result:
+        base = {"count": 8, "beam": 2, "max_source_length": 128, "min_length": 30, "max_length": 30}
+        result = workload(flags, "decode_ours", model="facebook/bart-base", **base | changes)()
+        return {"seconds": result["seconds"], "gib": result["gib"]}
+
+    contenders = {
+        "8 articles, 128 source tokens, beam 2": run,
+        "80 articles": lambda: run(count=80),
+        "up to 1,024 source tokens": lambda: run(max_source_length=1024),
+        "beam 20": lambda: run(beam=20),
+    }
+    compare(flags, "bart-base, 30 tokens out", contenders)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (decode, start, nll, seqco, copynet, growth)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=lambda name: str(Path(name).resolve()), help="laid out as in docs/data.md")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--rounds", type=int, default=1, help="the median is reported")
+    parser.add_argument("--peer-batches", type=int, nargs="+", default=[1, 8], help="for transformers' decoding")
+    arguments = parser.parse_args()
+    for part in arguments.only:
+        parts[part](arguments)
+        sys.stdout.flush()

@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import pytest
+from helpers import TINY, write_pairs
+from hypothesis import settings
+
+import train_copynet
+import train_seqco
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def pairs(tmp_path_factory):
+    return write_pairs(tmp_path_factory.mktemp("data") / "pairs.jsonl", 23)
+
+
+@pytest.fixture(scope="session")
+def runs(tmp_path_factory, pairs):
+    """A briefly trained run folder for each paper. Tests must not change them."""
+    folder = tmp_path_factory.mktemp("runs")
+    for kind, trainer in (("seqco", train_seqco), ("copynet", train_copynet)):
+        trainer.main([*TINY[kind], "--train", pairs, "--valid", pairs, "--out", str(folder / kind), "--steps", "30"])
+    return {kind: str(folder / kind) for kind in TINY}
+
+
+@pytest.fixture(scope="session")
+def data():
+    if "SEQCO_DATA" not in os.environ:
+        pytest.skip("set SEQCO_DATA to the folder that docs/data.md describes")
+    return Path(os.environ["SEQCO_DATA"])

@@ -1,0 +1,92 @@
+import json
+import random
+from pathlib import Path
+
+import pytest
+import torch
+
+from seqco.bart import BOS, EOS, PAD
+from seqco.common.batches import pad
+
+ROOT = Path(__file__).parent.parent
+SMALL_RUN = "--device cpu --batch-size 5 --valid-size 3 --log-every 1 --max-length 8 --beam 2"
+TINY = {
+    "seqco": f"{SMALL_RUN} --width 24 --layers 1 --vocab-size 300 --sample-length 8".split(),
+    "copynet": f"{SMALL_RUN} --embedding-size 8 --hidden-size 12 --attention-size 8 --vocab-size 14".split(),
+}
+WORDS = "the a cat dog bird sat ran flew on under mat tree house quickly red old".split()
+
+
+def write_pairs(path, count, seed=0):
+    """Sources and targets of very uneven lengths."""
+    choose = random.Random(seed)
+    with open(path, "w") as file:
+        for _ in range(count):
+            source = choose.choices(WORDS, k=choose.randint(3, 20))
+            target = [choose.choice(WORDS), *source[: choose.randint(1, 9)]]
+            print(json.dumps({"source": " ".join(source), "target": " ".join(target)}), file=file)
+    return str(path)
+
+
+def read_log(run):
+    return [json.loads(line) for line in (Path(run) / "log.jsonl").read_text().splitlines()]
+
+
+def error_of(main, *words):
+    """The one line with which a command refuses."""
+    with pytest.raises(SystemExit) as stopped:
+        main([str(word) for word in words])
+    message = stopped.value.code
+    assert isinstance(message, str) and message.startswith("error: ") and message.isprintable()
+    return message
+
+
+def random_batch(lengths, vocab_size):
+    return pad([[BOS, *torch.randint(4, vocab_size, (length,)).tolist(), EOS] for length in lengths], PAD)
+
+
+def reference_bart(seed=0, vocab_size=300, **changes):
+    """A small transformers BART whose every weight is random, so that none can be misplaced unnoticed."""
+    from transformers import BartConfig, BartForConditionalGeneration
+
+    torch.manual_seed(seed)
+    sizes = {"d_model": 16, "encoder_layers": 2, "decoder_layers": 1, "max_position_embeddings": 64}
+    sizes |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2, "encoder_ffn_dim": 24, "decoder_ffn_dim": 24}
+    model = BartForConditionalGeneration(BartConfig(vocab_size=vocab_size, **sizes | changes))
+    with torch.no_grad():
+        for weight in (*model.parameters(), model.final_logits_bias):
+            weight += 0.3 * torch.randn_like(weight)
+    return model.eval()
+
+
+def save_folder(model, folder):
+    """As transformers saves it, with a bytes-only vocabulary."""
+    from seqco.tokenizer import learn_tokenizer
+
+    model.save_pretrained(folder)
+    (folder / "vocab.json").write_text(json.dumps(learn_tokenizer([], 0).ids))
+    (folder / "merges.txt").write_text("#version: 0.2\n")
+    return folder
+
+
+def our_copy(model):
+    from seqco.pretrained import Bart, read_config, their_name
+
+    bart = Bart(read_config(model.config.to_dict(), "test"))
+    theirs = {name.removeprefix("model."): weight for name, weight in model.state_dict().items()}
+    bart.load_state_dict({name: theirs[their_name(name)].view_as(ours) for name, ours in bart.state_dict().items()})
+    return bart.eval()
+
+
+def their_logits(model, source, target):
+    previous = torch.nn.functional.pad(target[:, :-1], (1, 0), value=EOS)
+    return model(source, attention_mask=source != PAD, decoder_input_ids=previous).logits[target != PAD]
+
+
+def our_logits(bart, source, target):
+    return bart.logits(bart.decode(target, bart.encode(source), source != PAD)[target != PAD])
+
+
+def until_end(generated):
+    """transformers' output rows, without the start token and the padding."""
+    return [row[: row.index(EOS) + 1] if EOS in row else row for row in generated[:, 1:].tolist()]

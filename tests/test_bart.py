@@ -1,0 +1,44 @@
+import pytest
+import torch
+from helpers import our_copy, our_logits, random_batch, reference_bart, their_logits
+
+from seqco.bart import EOS, PAD
+from seqco.pretrained import their_name
+
+
+@pytest.mark.parametrize("changes", [{}, {"scale_embedding": True, "encoder_layers": 1, "decoder_layers": 3}])
+def test_logits_and_gradients_equal_transformers(changes):
+    theirs = reference_bart(**changes).double()
+    ours = our_copy(theirs).double()
+    source, target = random_batch([30, 4, 17], 300), random_batch([3, 12, 7], 300)
+    found, expected = our_logits(ours, source, target), their_logits(theirs, source, target)
+    torch.testing.assert_close(found, expected)
+    for logits in (found, expected):
+        torch.nn.functional.cross_entropy(logits, target[target != PAD]).backward()
+    for name, weight in ours.named_parameters():
+        torch.testing.assert_close(weight.grad, theirs.model.get_parameter(their_name(name)).grad)
+
+
+@torch.no_grad()
+def test_steps_with_a_cache_equal_one_pass():
+    bart = our_copy(reference_bart())
+    source, target = random_batch([9, 3], 300), random_batch([6, 6], 300)
+    cache = bart.start(source, 1, 8)
+    previous = torch.nn.functional.pad(target[:, :-1], (1, 0), value=EOS)
+    stepped = torch.cat([bart.step(token[:, None], cache) for token in previous.T], dim=1)
+    torch.testing.assert_close(stepped.flatten(0, 1), our_logits(bart, source, target))
+
+
+def test_activation_checkpointing_saves_fewer_tensors_and_changes_no_gradient():
+    bart = our_copy(reference_bart()).train()
+    bart.set_dropout(0.2)
+    source, target = random_batch([9, 3], 300), random_batch([2, 6], 300)
+    gradients, saved = {}, {False: [], True: []}
+    for bart.checkpoint_activations in (False, True):
+        torch.manual_seed(0)
+        kept = saved[bart.checkpoint_activations]
+        with torch.autograd.graph.saved_tensors_hooks(lambda t, kept=kept: kept.append(t) or t, lambda t: t):
+            loss = our_logits(bart, source, target).square().mean()
+        gradients[bart.checkpoint_activations] = torch.autograd.grad(loss, list(bart.parameters()))
+    torch.testing.assert_close(gradients[True], gradients[False])
+    assert len(saved[True]) < len(saved[False]) / 2

@@ -1,0 +1,105 @@
+import pytest
+import torch
+from helpers import our_copy, random_batch, reference_bart
+
+from seqco.bart import PAD, Bart, BartConfig
+from seqco.contrast import PAIRS, SeqCo
+
+WEIGHTS = {"x-y": 0.3, "x-gen": 0.5, "y-gen": 0.7, "y-gen-decoder": 1.1}
+
+
+def build(weights, similarity="attention"):
+    seqco = SeqCo(our_copy(reference_bart(vocab_size=30)), weights, similarity)
+    with torch.no_grad():
+        for weight in seqco.parameters():  # so that the two networks differ
+            weight += 0.05 * torch.randn_like(weight)
+    return seqco, random_batch([14, 3, 8], 30), random_batch([2, 6, 4], 30), random_batch([5, 0, 7], 30)
+
+
+def literal_terms(seqco, x, y, gen):
+    """The paper's equations for one example with no padding, a token and a head at a time."""
+
+    def f(bart, g, sequence, with_decoder):
+        states = bart.decode(sequence, bart.encode(x), x != PAD) if with_decoder else bart.encode(sequence)
+        return [h / h.norm() for h in g[2](g[0](states[0]).relu())]  # Eq. 6, 7
+
+    def cos(a, b):
+        return a @ b / (a.norm() * b.norm())
+
+    def attend(query, offered):  # Eq. 9
+        align, heads = seqco.similarity.align, []
+        for head in torch.arange(16).chunk(2):
+            scores = torch.stack([align.query(query)[head] @ align.key(h)[head] / 8**0.5 for h in offered])
+            heads.append(sum(share * align.value(h)[head] for share, h in zip(scores.softmax(0), offered)))
+        return align.output(torch.cat(heads))
+
+    def one_way(s_i, s_j, with_decoder):
+        h_i = f(seqco.bart, seqco.projection, s_i, with_decoder)  # Eq. 8
+        h_j = f(seqco.target_bart, seqco.target_projection, s_j, with_decoder)
+        if hasattr(seqco.similarity, "predictor"):
+            return 1 - cos(seqco.similarity.predictor(h_i[0]), h_j[0])  # Eq. 11, 12
+        return 1 - sum(cos(attend(h, h_i), h) for h in h_j) / len(h_j)  # Eq. 10, 12
+
+    log_p = seqco.bart.logits(seqco.bart.decode(y, seqco.bart.encode(x), x != PAD))[0].log_softmax(1)  # Eq. 1-4
+    terms = {"nll": -sum(0.9 * row[token] + 0.1 * row.mean() for row, token in zip(log_p, y[0]))}
+    for pair in seqco.weights:
+        a, b = ({"x": x, "y": y, "gen": gen}[name] for name in pair.split("-")[:2])
+        terms[pair] = one_way(a, b, "decoder" in pair) + one_way(b, a, "decoder" in pair)  # Eq. 14
+    return terms
+
+
+@pytest.mark.parametrize(
+    ("pairs", "similarity"),
+    [([], "attention"), *(([pair], "attention") for pair in PAIRS), (PAIRS, "attention"), (["x-y", "y-gen"], "cls")],
+)
+def test_loss_and_gradients_equal_the_papers_equations(pairs, similarity):
+    seqco, *batch = build({pair: WEIGHTS[pair] for pair in pairs}, similarity)
+    examples = [literal_terms(seqco, *(row[row != PAD][None] for row in rows)) for rows in zip(*batch)]
+    expected = {name: sum(terms[name] for terms in examples) for name in examples[0]}
+    sums = seqco(*batch)
+    torch.testing.assert_close(sums, expected)
+
+    counts = {"nll": (batch[1] != PAD).sum()} | dict.fromkeys(pairs, 3)
+    loss = seqco.loss({name: total / counts[name] for name, total in sums.items()})
+    literal = expected["nll"] / counts["nll"] + sum(WEIGHTS[pair] * expected[pair] / 3 for pair in pairs)  # Eq. 15
+    trained = [weight for weight in seqco.parameters() if weight.requires_grad]
+    torch.testing.assert_close(torch.autograd.grad(loss, trained), torch.autograd.grad(literal, trained))
+
+
+def test_more_padding_changes_nothing():
+    seqco, *batch = build(WEIGHTS)
+    padded = [torch.nn.functional.pad(tokens, (0, 5), value=PAD) for tokens in batch]
+    torch.testing.assert_close(seqco(*padded), seqco(*batch))
+
+
+def test_the_target_gets_no_gradient_and_no_dropout():
+    seqco, *batch = build(WEIGHTS)
+    seqco.train().loss(seqco(*batch)).backward()
+    assert all((weight.grad is None) == name.startswith("target") for name, weight in seqco.named_parameters())
+    assert seqco.bart.training and not seqco.target_bart.training
+
+
+def test_the_target_is_a_moving_average():
+    seqco, *_ = build({"y-gen": 1})
+    before = {name: weight.clone() for name, weight in seqco.named_parameters()}
+    seqco.update_target()
+    for name, weight in seqco.named_parameters():
+        expected = 0.99 * before[name] + 0.01 * before[name.removeprefix("target_")]
+        torch.testing.assert_close(weight, expected)
+
+
+def test_the_collapse_check_pairs_each_text_with_its_neighbours_partner():
+    seqco, x, y, _ = build({"x-y": 1})
+    found = seqco.collapse_check(x[:2], y[:2])
+    assert found["x-y/matched"] == pytest.approx(1 - seqco(x[:2], y[:2])["x-y"].item() / 4, abs=1e-6)
+    assert found["x-y/mismatched"] == pytest.approx(1 - seqco(x[:2], y[:2].flip(0))["x-y"].item() / 4, abs=1e-6)
+
+
+def test_what_is_built():
+    with torch.device("meta"):
+        bart = Bart(BartConfig(100, 1024, 16, 4096, 1, 1))
+        plain, seqco = SeqCo(bart, {}), SeqCo(bart, {"x-y": 1})
+    assert [name for name, _ in plain.named_children()] == ["bart"]
+    heads = [*seqco.projection.parameters(), *seqco.similarity.parameters()]
+    assert sum(weight.numel() for weight in heads) == 12_592_128
+    assert not hasattr(seqco.target_bart, "decoder")

@@ -1,0 +1,125 @@
+import json
+import logging
+import sys
+import warnings
+
+import pytest
+import torch
+from helpers import our_logits, random_batch, reference_bart, save_folder, their_logits, until_end
+from safetensors.torch import save_file
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+import seqco
+from seqco.__main__ import main
+
+TIED = ["model.shared", "model.encoder.embed_tokens", "model.decoder.embed_tokens", "lm_head"]
+
+
+@pytest.fixture
+def model():
+    return reference_bart()
+
+
+@pytest.fixture
+def folder(model, tmp_path):
+    return save_folder(model, tmp_path / "bart")
+
+
+def layout(weights, embedding, prefix="model."):
+    dropped = {f"{name}.weight" for name in TIED if name != embedding} | {"final_logits_bias"}
+    return {name.replace("model.", prefix, 1): weight for name, weight in weights.items() if name not in dropped}
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+LAYOUTS = {
+    "base": lambda weights: layout(weights, "model.shared", prefix=""),
+    "cnn": lambda weights: layout(weights, "model.decoder.embed_tokens"),
+    "mnli": lambda weights: (
+        layout(weights, "model.shared")
+        | {"model.encoder.version": torch.ones(1), "classification_head.dense.weight": torch.ones(2, 2)}
+    ),
+    "bin": lambda weights: weights,
+    "old bin": lambda weights: weights,
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_every_layout_loads(model, folder, name, dtype):
+    weights = LAYOUTS[name](model.to(dtype).state_dict())
+    (folder / "model.safetensors").unlink()
+    if "bin" in name:
+        torch.save(weights, folder / "pytorch_model.bin", _use_new_zipfile_serialization=name == "bin")
+    else:
+        save_file(weights, folder / "model.safetensors")
+        model.final_logits_bias.zero_()
+    source, target = random_batch([20, 5], 300), random_batch([4, 9], 300)
+    found = our_logits(seqco.load(folder, device="cpu").bart, source, target)
+    torch.testing.assert_close(found, their_logits(model.float(), source, target))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda weights: weights.pop("model.encoder.layers.1.fc1.bias"), "lacks the weight encoder.layers.1.fc1.bias"),
+        (lambda weights: weights.update({"model.encoder.layer_norm.bias": torch.ones(1)}), "encoder.layer_norm.bias"),
+        (lambda weights: weights.update({"model.decoder.layers.0.fc2.bias": torch.ones(1)}), "shape"),
+        (lambda weights: weights.update({"lm_head.weight": torch.ones(300, 16)}), "embeddings differ"),
+        (lambda weights: weights.update({"code": logging.getLogger}), "more than weights"),
+    ],
+)
+def test_loading_is_strict(model, folder, change, message):
+    (folder / "model.safetensors").unlink()
+    change(weights := model.state_dict())
+    torch.save(weights, folder / "pytorch_model.bin")
+    with pytest.raises(ValueError, match=message):
+        seqco.load(folder)
+
+
+@pytest.mark.parametrize("change", [{"model_type": "mbart"}, {"activation_function": "relu"}, {"d_model": "wide"}])
+def test_other_models_are_refused(folder, change):
+    edit_json(folder / "config.json", **change)
+    with pytest.raises(ValueError, match=next(iter(change))):
+        seqco.load(folder)
+
+
+def test_a_missing_extra_says_what_to_install(folder, monkeypatch):
+    for module in ("safetensors.torch", "huggingface_hub"):
+        monkeypatch.setitem(sys.modules, module, None)
+    for name, package in ((folder, "safetensors"), ("facebook/bart-base", "huggingface_hub")):
+        with pytest.raises(ValueError, match=f"pip install {package}"):
+            seqco.load(name)
+
+
+def test_a_checkpoints_decoding_is_the_default(folder):
+    edit_json(folder / "generation_config.json", num_beams=3, max_new_tokens=9, repetition_penalty=1.2)
+    with pytest.warns(match="ignored: repetition_penalty"):
+        decoding = seqco.load(folder).decoding
+    assert (decoding.beam, decoding.max_length) == (3, 10)
+    (folder / "generation_config.json").unlink()
+    edit_json(folder / "config.json", num_beams=5)
+    assert seqco.load(folder).decoding.beam == 5
+
+
+@pytest.mark.parametrize("beam", [1, 2])
+def test_export_generates_the_same_in_transformers(runs, tmp_path, caplog, monkeypatch, beam):
+    saved = torch.load(f"{runs['seqco']}/best.pt")
+    saved["model"]["decoding"]["beam"] = beam
+    saved["model"]["weights"]["logits_bias"][0] = 50  # it would repeat <s> if the export lost the ban
+    torch.save(saved, tmp_path / "run.pt")
+    main(["export", str(tmp_path / "run.pt"), str(out := tmp_path / "out")])
+    ours, texts = seqco.load(tmp_path / "run.pt", device="cpu"), ["the cat sat </s> on", "a red old dog ran quickly"]
+    monkeypatch.setattr(logging.getLogger("transformers"), "propagate", True)
+    with warnings.catch_warnings(action="error"):
+        tokenizer, theirs = AutoTokenizer.from_pretrained(out), AutoModelForSeq2SeqLM.from_pretrained(out)
+        generated = theirs.generate(**tokenizer(texts, padding=True, return_tensors="pt"))
+    assert not caplog.records
+    assert until_end(generated) == ours.search(texts, ours.decoding, 2)
+    assert seqco.load(out).decoding == ours.decoding
+
+    theirs.save_pretrained(tmp_path / "again")  # and back, from the tokenizer.json that transformers writes
+    tokenizer.save_pretrained(tmp_path / "again")
+    assert seqco.load(tmp_path / "again", device="cpu").summarize(texts) == ours.summarize(texts)

@@ -1,0 +1,96 @@
+"""Raw text in, readable text out."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from copynet.decoding import Decoding
+from copynet.generator import Generator, Output
+from copynet.search import Action
+from copynet.sources import checked, encode_source
+from copynet.vocabulary import CONTROL_WORDS, Vocabulary
+from copynet.words import join_words, split_words, tokens_of
+from seqco.common.examples import Example
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("Who didn't see O'Neill's dog?", "who did n't see o'neill 's dog ?"),
+        ('She said "no" (twice) in the U.S. today.', "she said `` no '' -lrb- twice -rrb- in the u.s. today ."),
+        ("Mr. J. Doe paid $1,200.50, or 3%, at 9:30.", "mr. j. doe paid $ 1,200.50 , or 3 % , at 9:30 ."),
+        ("The well-known twins’ 1914–18 “diary”", "the well-known twins ' 1914 -- 18 `` diary ''"),
+        ("I cannot read <unk> or </s>", "i can not read <unk> or </s>"),
+    ],
+)
+def test_treebank_tokens_and_back(text, tokens):
+    assert tokens_of(text) == tokens.split() == tokens_of(tokens)
+    assert join_words(split_words(text)) == text
+
+
+@given(st.text())
+def test_no_character_is_lost_and_no_token_has_a_space(text):
+    words = split_words(text)
+    assert all(text.startswith(word.text, word.start) or text[word.start] in "-`'" for word in words)
+    assert all(word.token and " " not in word.token for word in words)
+    if not set(text) & set("-`'"):
+        assert "".join("".join(word.text for word in words).split()) == "".join(text.split())
+
+
+@pytest.mark.parametrize("piece", ["a", "a.", "'", "1,", "<"])
+def test_a_long_text_with_no_space(piece):
+    assert "".join(word.text for word in split_words(piece * 100_000)).replace('"', "''") == piece * 100_000
+
+
+def test_the_answers_sentence_is_found_and_tagged():
+    text = "Art is long. Dr. Lee threw a party for modern art in Oslo. It rained."
+    source = encode_source(checked(Example(text, answer="modern art"), True), 100, False)
+    assert " ".join(source.tokens) == "dr. lee threw a party for modern art in oslo ."
+    assert "".join(source.tags["answer"]) == "OOOOOOBIOOO"
+    assert [n for n, tag in enumerate(source.tags["case"]) if tag == "UP"] == [0, 1, 9]
+    assert checked(Example(text, answer="art"), True).answer_start == 33  # neither "Art" nor "party"
+    assert checked(Example(text, answer="long. Dr"), True).source.endswith("Oslo.")
+
+
+@pytest.mark.parametrize("position", [0, 3, 50, 98])
+def test_the_answer_stays_inside_the_cut(position):
+    example = Example(" ".join(f"w{n}" for n in range(100)), answer=f"w{position} w{position + 1}")
+    source = encode_source(checked(example, True), 7, False)
+    assert source.was_cut and len(source.words) == 7
+    assert [token for token, tag in zip(source.tokens, source.tags["answer"]) if tag != "O"] == example.answer.split()
+
+
+def test_tags_stay_aligned_across_a_no_break_space():
+    example = Example("in 1\xa01/2 days", tags=("O B I", "UP LOW LOW", "IN CD NNS", ""))
+    source = encode_source(checked(example, True), 100, False)
+    assert [word.text for word in source.words] == ["In", "1\xa01/2", "days"]
+    assert list(source.tags) == ["answer", "case", "pos"]
+
+
+@pytest.mark.parametrize(
+    ("example", "message"),
+    [
+        (Example("a cat", answer="dog"), "not in its sentence"),
+        (Example("a cat"), "answer is missing"),
+        (Example("a cat", answer="cat", answer_start=1), "answer_start"),
+        (Example("a cat", tags=("B", "", "", "")), "differ in number"),
+    ],
+)
+def test_unusable_examples_name_their_line(example, message):
+    with pytest.raises(ValueError, match=f"line 7: .*{message}"):
+        checked(example._replace(place="line 7"), True)
+
+
+def test_a_question_looks_typed():
+    vocabulary = Vocabulary([*CONTROL_WORDS, "the", "english"], 4, {}, {"english": "English"})
+    generator = Generator(None, vocabulary, Decoding(), True)
+    source = encode_source(Example("The NATO base (est. 1952–60) is McCoy's."), 100, False)
+    path = [Action((word,), False, 0) for word in ("which", "english")]
+    path += [Action(tuple(source.tokens[:3]), True, 0), Action(tuple(source.tokens[3:10]), True, 3)]
+    path += [Action((CONTROL_WORDS[1],), False, source.tokens.index("mccoy")), Action(("'s",), False, 0)]
+    path += [Action((word,), False, 0) for word in ("nato", "?")]
+    output = Output([(generator.spell(action, source), action.copied) for action in path])
+    assert output.text() == "Which English the NATO base (est. 1952–60) McCoy's NATO?"
+    assert output.text(show_spans=True) == "Which English [the NATO base] [(est. 1952–60)] McCoy's NATO?"
+    assert output.tokens() == "which english the nato base -lrb- est . 1952 -- 60 -rrb- mccoy 's nato ?"
+    assert output.word_counts() == {"generated": 6, "copied alone": 0, "copied in spans": 10}

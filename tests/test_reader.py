@@ -1,0 +1,194 @@
+import csv
+import gzip
+import io
+import json
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from seqco.common import lines
+from seqco.common.corpus import Corpus, load_data
+from seqco.common.examples import Example, read_examples
+from seqco.common.settings import QuestionReading, Training
+
+PAIRS = [("Café one, with; marks", "first"), ('She said "two"', "2020"), ("a\rb\u2028c\x85d\x0ce", "<unk> %s {0}")]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(name, content, **reading):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return list(read_examples(str(tmp_path / name), QuestionReading(**reading)))
+
+    return read
+
+
+def pairs_of(examples):
+    return [(example.source, *example.targets) for example in examples]
+
+
+def table(rows, delimiter=","):
+    csv.writer(text := io.StringIO(), delimiter=delimiter).writerows(rows)
+    return text.getvalue().replace("\r\n", "\n")
+
+
+def json_lines(pairs, names=("source", "target")):
+    return "".join(json.dumps(dict(zip(names, pair)), ensure_ascii=False) + "\n" for pair in pairs)
+
+
+FORMATS = {
+    "x.jsonl": json_lines(PAIRS, ("Article", "HIGHLIGHTS")),
+    "lines.json": json_lines(PAIRS),
+    "misnamed.txt": json_lines(PAIRS),
+    "x.json": json.dumps([{"document": x, "summary": y} for x, y in PAIRS], indent=1) + "\n",
+    "x.csv": table([("text", "summary"), *PAIRS]),
+    "semicolons.csv": "sep=;\n" + table([("Text", ""), (), (" Dialogue ", "summary"), ("", ""), *PAIRS], ";"),
+    "quoted.tsv": table([("original", "compressed"), *PAIRS], "\t"),
+    "bare.tsv": "".join(f"{x}\t{y}\n" for x, y in [("source", "target"), *PAIRS]),
+}
+SAVED = {
+    "plain": str.encode,
+    "mark": lambda text: text.encode("utf-8-sig"),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16-be": lambda text: ("\ufeff" + text).encode("utf-16-be"),
+    "no final newline": lambda text: text[:-1].encode(),
+    "blank lines": lambda text: (text + "\n \n").encode(),
+    "gzip": lambda text: gzip.compress(text.encode()),
+}
+
+
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_format_however_it_was_saved(read, name, saved):
+    assert pairs_of(read(name + ".gz" * (saved == "gzip"), SAVED[saved](FORMATS[name]))) == PAIRS
+
+
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.parametrize("names", ["x.source x.target", "x.src x.tgt", "x.article.txt x.title.txt"])
+def test_a_source_file_finds_its_targets(read, names, saved):
+    source, target = names.split()
+    read(target, SAVED[saved]("".join(y + "\n" for _, y in PAIRS)))
+    assert pairs_of(read(source, "".join(x + "\n" for x, _ in PAIRS))) == PAIRS
+
+
+def test_any_files_can_be_paired_if_their_lengths_agree(read, tmp_path):
+    for name, content in (("a", "1\n2\n"), ("b", "3\n4\n"), ("c", "5\n6\n7\n\n")):
+        read(name, content)
+    assert pairs_of(read_examples(f"{tmp_path}/a,{tmp_path}/b", QuestionReading())) == [("1", "3"), ("2", "4")]
+    with pytest.raises(ValueError, match="a has 2 and .*c has 3"):
+        list(read_examples(f"{tmp_path}/a,{tmp_path}/c", QuestionReading()))
+
+
+def test_tagged_files(read):
+    for name, content in (("q.target.txt", "who ?"), ("q.bio", "B O"), ("q.pos", "NN VB")):
+        read(name, content)
+    assert read("q.source.txt", "al ran")[0][:5] == ("al ran", ("who ?",), "", -1, ("B O", "", "NN VB", ""))
+
+
+CELLS = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0\ufeff\r") | st.sampled_from('",;\t\n'))
+
+
+@given(st.lists(st.tuples(CELLS, CELLS).map(lambda pair: tuple(f"a{cell}z" for cell in pair)), min_size=1, max_size=4))
+def test_any_text_survives(tmp_path_factory, pairs):
+    folder = tmp_path_factory.getbasetemp()
+    for name, content in (("p.csv", table([("source", "target"), *pairs])), ("p.jsonl", json_lines(pairs))):
+        (folder / name).write_bytes(content.encode())
+        assert pairs_of(read_examples(str(folder / name), QuestionReading())) == pairs
+
+
+@given(st.binary(max_size=40), st.sampled_from(list(FORMATS)), st.integers(0, 150))
+def test_a_damaged_file_never_gives_a_traceback(tmp_path_factory, damage, name, position):
+    content, path = FORMATS[name].encode(), tmp_path_factory.getbasetemp() / name
+    path.write_bytes(content[:position] + damage + content[position + 3 :])
+    try:
+        assert all(example.source.encode() is not None for example in read_examples(str(path), QuestionReading()))
+    except ValueError as error:
+        assert type(error).__name__ == "UserError" and name in str(error)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("x.tsv", 'source\ttarget\n"Open\tone\nshut"\ttwo\n', [('"Open', "one"), ('shut"', "two")]),
+        ("x.tsv", 'source\ttarget\n"Hi," I said\t"one"\n', [('"Hi," I said', '"one"')]),
+        ("x.tsv", 'source\ttarget\nx\t"one\ntwo"\n', [("x", "one\ntwo")]),
+        ("x.csv", f"source,target\n{'x' * 200_000},y\n", [("x" * 200_000, "y")]),
+        ("x.csv", ",source,target,\n0,x,y,\n,source,target,\n1,z\n", [("x", "y"), ("z",)]),
+        ("x.jsonl", '{"source": ["a.", "b."], "target": ["c", "d"]}', [("a. b.", "c", "d")]),
+        ("x.jsonl", '{"source": 1.50, "target": null}', [("1.50",)]),
+        ("x.jsonl", '{"source": "cnn", "text": "x", "summary": "y"}', [("x", "y")]),
+        ("x.txt", "one\n\n{two\n", [("one",), ("",), ("{two",)]),
+    ],
+    ids=range(9),
+)
+def test_awkward_content(read, name, content, expected):
+    assert pairs_of(read(name, content)) == expected
+
+
+def test_squad_and_parquet(read, tmp_path):
+    asked = [{"question": "Who?", "answers": [{"text": "Al", "answer_start": 3}]}, {"question": "Why?", "answers": []}]
+    squad = {"version": "v2.0", "data": [{"title": "t", "paragraphs": [{"context": "Hi Al", "qas": asked}]}]}
+    row = {"context": "Hi Al", "question": "Who?", "answers": {"text": ["Al"], "answer_start": [3]}}
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist([row]), buffer := io.BytesIO())
+    for name, content in (
+        ("a.json", json.dumps(squad)),
+        ("b.json", json.dumps(squad, indent=1)),
+        ("c.parquet", buffer.getvalue()),
+    ):
+        assert [example[:4] for example in read(name, content)] == [("Hi Al", ("Who?",), "Al", 3)]
+
+
+def test_fields_can_be_named(read):
+    [example] = read("x.csv", "Body,Gist,Key\nx,y,z\n", source_field="body", target_field="GIST", answer_field="key")
+    assert example[:3] == ("x", ("y",), "z")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("x.csv", "body,gist\nx,y\n", "fields are body, gist.*--source-field"),
+        ("x.csv", "text,document,summary\nx,y,z\n", "several could be the source"),
+        ("x.csv", "text,text,summary\nx,y,z\n", "two columns"),
+        ("x.csv", "text,summary\nx,y\nx,y,z\n", "line 3: 3 cells"),
+        ("x.csv", 'text,summary\nx,y\n"x,y\nx,y\n', "line 3: .*close the quote"),
+        ("x.txt", "ok\ncafé\n".encode("cp1252"), "line 2: not UTF-8"),
+        ("x.txt", "no mark".encode("utf-16-le"), "line 1: not UTF-8"),
+        ("x.txt", "one\rtwo\r", "CRs and no LF"),
+        ("x.txt", b"\xff\xfe\x00\xd8a\x00", "broken UTF-16"),
+        ("x.txt", b"x" * (lines.MAX_RECORD + 2), "line 1: over the limit"),
+        ("x.txt.gz", gzip.compress(b"some text" * 99)[:-9], "damaged or unfinished gzip"),
+        ("x.txt.gz", gzip.compress(b"\n" * (lines.MAX_RECORD + 2)), "100 times its size"),
+        ("x.jsonl", '{"source": "x"}\n{"source": \n', "line 2: broken JSON"),
+        ("x.jsonl", '{"source": "x"}\n{"other": "x"}\n', "line 2 has no field source"),
+        ("x.jsonl", '{"source": "\\ud83d"}', "line 1: .*surrogate"),
+        ("x.jsonl", '{"source": {"a": "b"}}', "neither text"),
+        ("x.jsonl", "[" * 100_000, "nested too deeply"),
+        ("x.parquet", "text", "not a whole Parquet"),
+        ("x.xlsx", "PK", "save it as CSV"),
+    ],
+    ids=range(19),
+)
+def test_mistakes_name_the_file_and_the_cause(read, name, content, message):
+    with pytest.raises(ValueError, match=f"{name}.*{message}"):
+        read(name, content)
+
+
+def test_unusable_training_pairs_are_counted_and_some_are_held_out(capsys):
+    good = [Example(f"x{n}", (f"y{n}", "z")) for n in range(30)]
+    examples = [*good, Example(" ", ("y",), place="line 31"), Example("x"), Example("x")]
+    data = load_data(Training(train=("file",)), lambda _: examples)
+    assert len(data.valid) == 3 and sorted([*data.train, *data.valid]) == sorted(good)
+    told = capsys.readouterr().err
+    assert "1 where the source is empty (first: line 31); 2 where the target" in told and "holding out 3" in told
+
+
+@given(st.text(), st.text(), st.integers(-1, 99))
+def test_the_corpus_gives_back_what_it_took(source, target, start):
+    corpus, example = Corpus(), Example(source, (target, ""), target, start, ("B", "", "", ""))
+    corpus.append(Example("other", ("other",)))
+    corpus.append(example)
+    assert corpus[1] == example

@@ -1,0 +1,104 @@
+"""Real weights, which are downloaded, and real data, from the folder that SEQCO_DATA names."""
+
+import gzip
+import json
+
+import pytest
+import torch
+from helpers import our_logits, their_logits, until_end
+from hypothesis import given
+from test_tokenizer import TEXTS
+from transformers import AutoTokenizer, BartForConditionalGeneration
+
+import seqco
+from copynet.sources import checked, encode_source
+from copynet.words import tokens_of
+from seqco.__main__ import main
+from seqco.bart import PAD
+from seqco.common.batches import pad
+from seqco.common.examples import read_examples
+from seqco.common.settings import QuestionReading
+
+pytestmark = pytest.mark.real
+
+
+@pytest.fixture(scope="module")
+def tokenizers():
+    theirs = AutoTokenizer.from_pretrained("facebook/bart-base", split_special_tokens=True)
+    return seqco.load("facebook/bart-base", device="cpu").tokenizer, theirs
+
+
+@pytest.fixture(scope="module")
+def articles(data):
+    return list(read_examples(str(data / "cnndm/test-200.jsonl"), QuestionReading()))
+
+
+def test_known_ids(tokenizers):
+    assert tokenizers[0].encode("Hello world") == [0, 31414, 232, 2]
+    assert tokenizers[0].encode("café") == [0, 438, 2001, 1140, 2]
+
+
+@given(TEXTS)
+def test_ids_equal_transformers_on_unicode(tokenizers, text):
+    assert tokenizers[0].encode(text) == tokenizers[1](text).input_ids
+
+
+def test_ids_equal_transformers_on_all_the_data(tokenizers, data):
+    def strings(value):
+        items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
+        return [value] if isinstance(value, str) else [text for item in items for text in strings(item)]
+
+    texts = set()
+    for path in filter(lambda path: path.is_file(), data.rglob("*")):
+        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        lines = [line for line in content.decode().split("\n") if line]
+        texts.update(strings([json.loads(line) for line in lines]) if ".json" in path.name else lines)
+    assert len(texts) > 100_000
+    ours, theirs = tokenizers
+    assert [text for text in texts if ours.encode(text) != theirs(text, verbose=False).input_ids] == []
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("name", ["facebook/bart-base", "facebook/bart-large-cnn"])
+def test_logits_equal_transformers(name, articles):
+    ours, theirs = seqco.load(name, device="cpu"), BartForConditionalGeneration.from_pretrained(name)
+    batch = [max(articles, key=lambda one: len(one.source)), articles[3]]
+    source = pad([ours.tokenizer.encode(one.source, 1024) for one in batch], PAD)
+    target = pad([ours.tokenizer.encode(one.targets[0]) for one in batch], PAD)
+    found, expected = our_logits(ours.bart, source, target), their_logits(theirs, source, target)
+    assert (found - expected).abs().max() < 1e-4 * expected.abs().max()
+
+
+def test_summaries_equal_transformers(articles):
+    name, texts = "facebook/bart-large-cnn", [one.source for one in articles[16:20]]
+    ours, theirs = seqco.load(name, device="cpu"), BartForConditionalGeneration.from_pretrained(name)
+    inputs = AutoTokenizer.from_pretrained(name)(
+        texts, padding=True, truncation=True, max_length=1024, return_tensors="pt"
+    )
+    assert ours.search(texts, ours.decoding, 4) == until_end(theirs.generate(**inputs))
+
+
+def test_words_equal_the_posters(data):
+    ours = {" ".join(tokens_of(line)) for line in (data / "squad/dev-questions-raw.txt").read_text().splitlines()}
+    lines = (data / "squad/nqg/dev.txt.shuffle.dev.target.txt").read_text().splitlines()
+    assert sum(line in ours for line in lines) >= 0.98 * len(lines)
+
+
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [
+        ("train-v1.1.json.gz", 87_599),
+        ("nqg/dev.txt.shuffle.dev.source.txt", 8965),
+        ("nqg/dev.txt.shuffle.test.source.txt", 8964),
+    ],
+)
+def test_every_question_has_its_answer_tagged(data, name, count):
+    examples = read_examples(str(data / "squad" / name), QuestionReading())
+    assert sum("B" in encode_source(checked(one, True), 100, False).tags["answer"] for one in examples) == count
+
+
+@pytest.mark.parametrize(("system", "expected"), [("lead", [16.01, 1.58, 11.79]), ("ptgen", [29.34, 9.17, 23.04])])
+def test_xsum_scores(data, system, expected, capsys):
+    main(["score", f"{data}/xsum/{system}-test-output.txt", f"{data}/xsum/gold-test-sentences.txt", "--json"])
+    report = json.loads(capsys.readouterr().out)
+    assert [report[name] for name in ("rouge1", "rouge2", "rougeL")] == pytest.approx(expected, abs=0.05)

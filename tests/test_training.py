@@ -1,0 +1,177 @@
+"""Both trainers, inside the test's own process. test_processes.py starts real ones."""
+
+import dataclasses
+import json
+import math
+import shutil
+
+import pytest
+import torch
+from helpers import TINY, error_of, read_log, write_pairs
+from torch.distributed.run import get_args_parser
+
+import train_copynet
+import train_seqco
+from seqco.common.batches import Batches
+from seqco.common.flags import flag_name
+
+TRAINERS = {"seqco": train_seqco, "copynet": train_copynet}
+both = pytest.mark.parametrize("kind", TRAINERS)
+
+
+@pytest.fixture
+def words(kind, pairs, tmp_path):
+    return [*TINY[kind], "--train", pairs, "--valid", pairs, "--out", str(tmp_path / "run"), "--steps", "3"]
+
+
+@pytest.fixture
+def main(kind):
+    return TRAINERS[kind].main
+
+
+@both
+def test_a_run_folder(kind, runs):
+    log, best = read_log(runs[kind]), torch.load(f"{runs[kind]}/best.pt", weights_only=True)
+    assert [line["step"] for line in log] == list(range(1, 31)) and log[-1]["loss"] < log[0]["loss"]
+    assert {"grad_norm", "learning_rate", "examples_per_second", "valid/rouge2"} <= log[-1].keys()
+    assert kind == "copynet" or {"nll", "y-gen", "y-gen/matched", "y-gen/mismatched"} <= log[-1].keys()
+    assert best.keys() == {"format", "kind", "step", "model"}
+    with open(f"{runs[kind]}/curves.png", "rb") as picture:
+        assert picture.read(4) == b"\x89PNG"
+
+
+@both
+def test_init_starts_from_a_runs_weights(kind, runs, main, words, tmp_path):
+    main([*words, "--init", runs[kind], "--learning-rate", "0"])
+    new, old = (torch.load(f"{run}/best.pt")["model"]["weights"] for run in (tmp_path / "run", runs[kind]))
+    torch.testing.assert_close(new, old, atol=0, rtol=0)
+
+
+@both
+def test_bf16_trains(kind, runs, main, words, tmp_path):
+    main([*words, "--precision", "bf16", "--steps", "30"])
+    log, exact = read_log(tmp_path / "run"), read_log(runs[kind])
+    assert log[0]["loss"] != exact[0]["loss"] and log[-1]["loss"] == pytest.approx(exact[-1]["loss"], rel=0.1)
+
+
+@both
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-2), ("bf16", 0.1)])
+def test_a_gpu_trains_as_a_cpu_does(kind, runs, main, words, tmp_path, precision, tolerance):
+    main([*words, "--device", "cuda", "--precision", precision, "--steps", "30"])
+    found, expected = ([line["loss"] for line in read_log(run)] for run in (tmp_path / "run", runs[kind]))
+    assert found[:10] == pytest.approx(expected[:10], rel=tolerance)
+    main(["--out", str(tmp_path / "run"), "--resume", "--device", "cpu"])
+
+
+@both
+def test_a_run_is_never_overwritten_or_changed(main, words, tmp_path):
+    main([*words, "--resume"])
+    before, resume = (tmp_path / "run/log.jsonl").read_text(), ["--out", str(tmp_path / "run"), "--resume"]
+    assert "holds a run" in error_of(main, *words)
+    assert "--seed 0, not 1" in error_of(main, *resume, "--seed", 1)
+    assert "--train data has changed" in error_of(main, *resume, "--train", write_pairs(tmp_path / "new.jsonl", 23, 1))
+    main([*resume, "--train", write_pairs(tmp_path / "moved.jsonl", 23), "--micro-batch-size", "1"])
+    assert (tmp_path / "run/log.jsonl").read_text() == before
+    (tmp_path / "run/last.pt").unlink()
+    assert "no last.pt" in error_of(main, *resume)
+
+
+@both
+def test_the_toy_can_run_twice(kind, main, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for _ in range(2):
+        main([*TINY[kind], "--steps", "1", "--max-length", "4"])
+    assert sorted(path.name for path in tmp_path.glob("runs/*")) == [f"{kind}-toy", f"{kind}-toy-2"]
+    assert capsys.readouterr().out.count("n:500") == 2
+
+
+@both
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda path: path.write_bytes(path.read_bytes()[:5000]), "cut short"),
+        (lambda path: path.write_bytes(b""), "cut short"),
+        (lambda path: torch.save({"weights": torch.ones(1)}, path), "not a checkpoint of this project"),
+        (lambda path: torch.save(torch.load(path) | {"format": 2}, path), "newer format"),
+        (lambda path: torch.save(torch.load(path) | {"model": {}}, path), "damaged"),
+    ],
+)
+def test_bad_checkpoints(kind, runs, main, tmp_path, damage, message):
+    damage(shutil.copytree(runs[kind], tmp_path / "run") / "last.pt")
+    assert message in error_of(main, "--out", tmp_path / "run", "--resume")
+
+
+@both
+def test_a_non_finite_gradient_never_reaches_the_weights(main, words, tmp_path, monkeypatch):
+    clip = torch.nn.utils.clip_grad_norm_
+
+    def poisoned(parameters, limit):
+        parameters[0].grad[0] = math.nan
+        return clip(parameters, limit)
+
+    main([*words, "--learning-rate", "0", "--out", str(tmp_path / "still")])
+    monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", poisoned)
+    assert "in a row were not finite" in error_of(main, *words, "--steps", 50, "--save-every", 4)
+    saved, still = (torch.load(tmp_path / run / "last.pt") for run in ("run", "still"))
+    torch.testing.assert_close(saved["state"], still["state"])
+    assert saved["step"] == 8 and read_log(tmp_path / "run")[0]["grad_norm"] is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "flags", "message"),
+    [
+        ("seqco", "--preset cnn", "no --preset cnn"),
+        ("seqco", "--preset cnndm", "needs data"),
+        ("seqco", "--contrast x-z", "--contrast takes"),
+        ("seqco", "--contrast none x-y", "--contrast takes"),
+        ("seqco", "--contrast x-y=nan", "a weight is"),
+        ("seqco", "--contrast y-gen-decoder --similarity cls", "same first state"),
+        ("seqco", "--min-length 99 --max-length 9", "--min-length is over"),
+        ("seqco", "--max-source-length 2000", "1024 positions"),
+        ("seqco", "--learning-rate nan", "--learning-rate must be"),
+        ("copynet", "--steps 0", "--steps must be at least 1"),
+        ("copynet", "--features colour", "--features takes"),
+        ("copynet", "--resume", "needs --out"),
+    ],
+)
+def test_impossible_settings(main, flags, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert message in error_of(main, *flags.split())
+
+
+@both
+def test_torchrun_passes_every_flag_on(kind):
+    for field in dataclasses.fields(TRAINERS[kind].Settings):
+        words = [flag_name(field.name), "1"]
+        assert get_args_parser().parse_args([f"train_{kind}.py", *words]).training_script_args == words
+
+
+@both
+def test_presets_are_valid_and_survive_json(kind):
+    for preset in TRAINERS[kind].PRESETS.values():
+        settings = dataclasses.asdict(TRAINERS[kind].Settings(**preset))
+        assert json.loads(json.dumps(settings)).keys() == settings.keys()
+
+
+def test_schedules_by_hand():
+    linear = train_seqco.Settings(steps=5, warmup=0.4, learning_rate=1)
+    assert [train_seqco.learning_rate(step, linear) for step in range(1, 6)] == [0.5, 1, 0.75, 0.5, 0.25]
+    halving, scores = train_copynet.Settings(warmup=0, patience=2, learning_rate=1), [5, 4, 6, 6, 1, 2, 3, 7]
+    assert [train_copynet.learning_rate(9, scores[:n], halving) for n in (0, 4, 5, 6, 7, 8)] == [
+        1,
+        1,
+        0.5,
+        0.5,
+        0.25,
+        0.25,
+    ]
+
+
+def test_an_epoch_takes_each_example_once_in_batches_of_similar_length():
+    lengths = [n * 7 % 23 for n in range(23)]
+    epochs = [[Batches(lengths, 5, 0)[step] for step in range(first, first + 5)] for first in (1, 6)]
+    assert epochs[0] != epochs[1]
+    for epoch in epochs:
+        assert sorted(index for batch in epoch for index in batch) == list(range(23))
+        assert all(lengths[batch[-1]] - lengths[batch[0]] == len(batch) - 1 for batch in epoch)
