@@ -79,7 +79,7 @@ SQUAD: dict[str, Any] = dict(
 )  # fmt: skip
 PRESETS: dict[str, dict[str, Any]] = {
     "toy": dict(
-        vocab_size=100, output_size=100, embedding_size=32, hidden_size=64, attention_size=32, features=("none",),
+        vocab_size=100, output_size=100, embedding_size=32, hidden_size=64, attention_size=32, features=("answer",),
         learning_rate=1e-2, steps=200, batch_size=32, dropout=0.0, log_every=10, valid_every=100, beam=3, max_length=20,
     ),
     "squad-cpu": dict(

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from seqco.common.errors import UserError, check, optional
@@ -10,38 +11,34 @@ from seqco.pretrained import read_config, read_json
 
 def fetch(name: str) -> Path:
     """Download only the files that we read, and the weights only once the config has shown that this is BART."""
-    is_hub_name = re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name) and not ("/" in name and Path(name).parent.is_dir())
-    check(is_hub_name, f"{name} does not exist; name a run folder, a BART folder or a hub name")
+    is_hub_name = re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name)
+    is_path = name.startswith("runs/") or name.endswith(".pt")  # a mistyped run is no business of the hub's
+    check(is_hub_name and not is_path, f"{name} does not exist; name a run folder, a BART folder or a hub name")
+    config = first_file(name, "main", "config.json")
+    if config is None:
+        raise UserError(f"{name} is neither a folder here nor a model that the hub serves; check the name and network")
+    read_config(read_json(config), name)
+    revision = config.parent.name  # the same commit for every file
+    first_file(name, revision, "generation_config.json")
+    has_words = first_file(name, revision, "vocab.json") and first_file(name, revision, "merges.txt")
+    has_words = has_words or first_file(name, revision, "tokenizer.json")
+    is_whole = has_words and first_file(name, revision, "model.safetensors", "pytorch_model.bin")
+    check(is_whole, f"the hub has not served the tokenizer and weights of {name}; check the network and try again")
+    return config.parent
+
+
+def first_file(name: str, revision: str, *files: str) -> Path | None:
+    """The first of `files` that the cache has, else the first that the hub serves."""
     hub = optional("huggingface_hub", f"{name} is no folder here, and fetching it by name")
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-
-    def first_of(*files: str, required: bool = True) -> Path | None:
-        cached = {file: hub.try_to_load_from_cache(name, file) for file in files}
+    try:
+        cached = {file: hub.try_to_load_from_cache(name, file, revision=revision) for file in files}
         if found := next((path for path in cached.values() if isinstance(path, str)), None):
             return Path(found)  # with no request at all, so a cached model starts quickly, and offline
         for file in (file for file, known in cached.items() if known is None):  # else the cache knows it is absent
-            try:
-                return Path(hub.hf_hub_download(name, file))
-            except hub.errors.LocalEntryNotFoundError:
-                check(
-                    not required, f"{name} is no folder, and the hub has not served it; check the name and the network"
-                )
-            except hub.errors.EntryNotFoundError:
-                continue
-            except Exception as error:  # the hub's client has many, which differ between its versions
-                cause = type(error).__name__
-                raise UserError(
-                    f"{name} is no folder, and the hub gave {cause}; check the name and the network"
-                ) from None
-        check(not required, f"{name} has no {' or '.join(files)} on the hub; check the name")
-        return None
-
-    config = first_of("config.json")
-    assert config is not None
-    read_config(read_json(config), name)
-    for files in (["vocab.json"], ["merges.txt"], ["generation_config.json"]):
-        first_of(*files, required=False)
-    if not (config.parent / "merges.txt").exists():
-        first_of("tokenizer.json")
-    first_of("model.safetensors", "pytorch_model.bin")
-    return config.parent
+            with suppress(hub.errors.EntryNotFoundError):
+                return Path(hub.hf_hub_download(name, file, revision=revision))
+    except Exception as error:  # the hub's client has many, which differ between its versions
+        cause = getattr(error, "strerror", None) or type(error).__name__
+        raise UserError(f"{name} is no folder, and fetching it failed ({cause}); check the name and network") from None
+    return None

@@ -11,7 +11,7 @@ from seqco.common.batches import pad
 ROOT = Path(__file__).parent.parent
 SMALL_RUN = "--device cpu --batch-size 5 --valid-size 3 --log-every 1 --max-length 8 --beam 2"
 TINY = {
-    "seqco": f"{SMALL_RUN} --width 24 --layers 1 --vocab-size 300 --sample-length 8".split(),
+    "seqco": f"{SMALL_RUN} --width 24 --layers 1 --vocab-size 300 --sample-length 8 --min-length 6 --learning-rate 0.01".split(),
     "copynet": f"{SMALL_RUN} --embedding-size 8 --hidden-size 12 --attention-size 8 --vocab-size 14".split(),
 }
 WORDS = "the a cat dog bird sat ran flew on under mat tree house quickly red old".split()

@@ -60,7 +60,7 @@ def test_score_with_plain_references(kind, tmp_path, capsys):
     first, second = write(tmp_path / "one", "a b\nx y\n"), write(tmp_path / "two", "x y\nc x\n\n")
     MAINS[kind](["score", outputs, first, second, "--against", first])
     assert capsys.readouterr().out.splitlines()[1].split()[:2] == ["rouge1", "75.00"]
-    assert "has 2 lines and" in error_of(MAINS[kind], "score", outputs, write(tmp_path / "three", "a\nb\nc\n"))
+    assert "has 3 lines and" in error_of(MAINS[kind], "score", outputs, write(tmp_path / "three", "a\nb\nc\nd\n"))
     unnamed = write(tmp_path / "data.txt", '{"text": "a b", "gist": "x"}\n' * 2)
     assert "--target-field" in error_of(MAINS[kind], "score", outputs, unnamed)
 

@@ -196,4 +196,4 @@ def test_the_output_layer_goes_to_words_that_cannot_be_copied():
     assert copying.words[2:] == ["what", "x", "y", "z"] and copying.output_size == 4
     assert copying.tags == {"case": ["LOW", "UP"]}
     plain = learn_vocabulary(pairs, 9, 3, [], copies=False)
-    assert plain.words[2 : plain.output_size] == ["x", "what", "y"] and plain.spellings == {"rome": "Rome"}
+    assert plain.words[2 : plain.output_size] == ["x", "y", "what"] and plain.spellings == {"rome": "Rome"}

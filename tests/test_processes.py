@@ -1,13 +1,17 @@
 """Both trainers as real processes on loopback: split, killed, starved of disk and resumed."""
 
+import itertools
 import json
+import multiprocessing
 import os
 import resource
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
+from typing import NamedTuple
 
 import pytest
 import torch
@@ -17,47 +21,68 @@ import train_copynet
 import train_seqco
 from copynet.__main__ import main as copynet_main
 from seqco.__main__ import main as seqco_main
+from seqco.common.run import Run
 
 pytestmark = pytest.mark.parametrize("kind", TINY)
 MAINS = {"seqco": train_seqco.main, "copynet": train_copynet.main}
 ALL_TERMS = {"seqco": ["--contrast", "x-y", "x-gen", "y-gen", "y-gen-decoder", "--checkpoint-activations"]}
-# Signals itself at a chosen moment, which a signal from outside could hit only by luck.
-SABOTEUR = """
-import os, sys, torch, train_{kind} as trainer
-from seqco.common.run import Run
-owner, name, calls = {owner}, "{name}", []
-original = getattr(owner, name)
-def sabotaged(*args, **options):
-    result = original(*args, **options)
-    calls.append(1)
-    if len(calls) == {call} and os.environ["RANK"] == "{rank}":
-        os.kill(os.getpid(), {signal})
-    return result
-setattr(owner, name, sabotaged)
-trainer.main()
-"""
+# Real processes, forked from a server that has done the slow imports once.
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["torch._dynamo", "matplotlib.figure", "rouge_score.rouge_scorer", "sacrebleu", "pytest"])
 
 
-def launch(kind, words, count=1, sabotage=None, program=None, **options):
-    """Start processes as torchrun does, wait for all, and return their exit codes and what they said."""
+class Sabotage(NamedTuple):
+    """A process signals itself after a chosen call, a moment that a signal from outside could hit only by luck."""
+
+    owner: str
+    name: str
+    call: int
+    signal: int
+    rank: int = 0
+
+    def arm(self):
+        owner, calls = {"Run": Run, "torch": torch}[self.owner], itertools.count(1)
+        original = getattr(owner, self.name)
+
+        def sabotaged(*args, **options):
+            original(*args, **options)
+            if next(calls) == self.call:
+                os.kill(os.getpid(), self.signal)
+
+        setattr(owner, self.name, sabotaged)
+
+
+def work(main, words, environment, output, sabotage, largest_file):
+    os.environ.update(environment)
+    os.dup2(os.open(output, os.O_WRONLY | os.O_APPEND), 1)
+    os.dup2(1, 2)
+    torch.set_num_threads(1)
+    if sabotage and sabotage.rank == int(environment["RANK"]):
+        sabotage.arm()
+    if largest_file:  # writing past it fails as on a full disk
+        resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
+    main(words)
+
+
+def launch(main, words, count=1, sabotage=None, largest_file=None):
+    """Start processes as torchrun does, wait for all, and return their exit codes and what they printed."""
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": str(count), "OMP_NUM_THREADS": "1"}
-    program = ["-c", SABOTEUR.format(kind=kind, **{"rank": 0} | sabotage)] if sabotage else program
-    program = program or [f"train_{kind}.py"]
-    options |= {"cwd": ROOT, "stderr": subprocess.PIPE, "text": True}
-    processes = [
-        subprocess.Popen([sys.executable, *program, *words], env=os.environ | shared | {"RANK": str(rank)}, **options)
-        for rank in range(count)
-    ]
-    try:
-        told = "".join(process.communicate(timeout=120)[1] for process in processes)
-    finally:
+        shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "WORLD_SIZE": str(count)}
+    with tempfile.NamedTemporaryFile("r") as output:
+        processes = [
+            FORKS.Process(target=work, args=(main, words, shared | {"RANK": str(rank)}, output.name, sabotage, largest_file))
+            for rank in range(count)
+        ]
+        for process in processes:
+            process.start()
+        for process in processes:
+            process.join(120)
+        codes, told = [process.exitcode for process in processes], output.read()
         for process in processes:
             process.kill()
-    assert "Traceback" not in told, told
-    return [process.returncode for process in processes], told
+    assert None not in codes and "Traceback" not in told, told
+    return codes, told
 
 
 @pytest.fixture
@@ -107,18 +132,18 @@ def test_processes_and_accumulation_change_nothing(kind, words, tmp_path):
 @pytest.mark.parametrize(
     ("sabotage", "saved"),
     [
-        ({"owner": "Run", "name": "record", "call": 4, "signal": signal.SIGKILL}, 3),  # the log is ahead of last.pt
-        ({"owner": "torch", "name": "save", "call": 2, "signal": signal.SIGKILL}, 2),  # inside the save at 3
-        ({"owner": "Run", "name": "save", "call": 2, "signal": signal.SIGKILL}, 3),  # before the validation at 3
-        ({"owner": "Run", "name": "record", "call": 2, "signal": signal.SIGINT}, 3),
+        (Sabotage("Run", "record", 4, signal.SIGKILL), 3),  # the log is ahead of last.pt
+        (Sabotage("torch", "save", 2, signal.SIGKILL), 2),  # inside the save at 3
+        (Sabotage("Run", "save", 2, signal.SIGKILL), 3),  # before the validation at 3
+        (Sabotage("Run", "record", 2, signal.SIGINT), 3),
     ],
     ids=["kill", "kill in a save", "kill before validating", "ctrl-c"],
 )
 def test_a_resumed_run_equals_an_unbroken_one(kind, words, tmp_path, sabotage, saved):
     flags = ["--dropout", "0.2", "--save-every", "2", "--valid-every", "3", "--resume"]
     MAINS[kind](words("unbroken", *flags))
-    codes, _ = launch(kind, words("broken", *flags), sabotage=sabotage | {"signal": int(sabotage["signal"])})
-    assert codes == [-9 if sabotage["signal"] == signal.SIGKILL else 130]
+    codes, _ = launch(MAINS[kind], words("broken", *flags), sabotage=sabotage)
+    assert codes == [-9 if sabotage.signal == signal.SIGKILL else 130]
     assert torch.load(tmp_path / "broken/last.pt")["step"] == saved
     MAINS[kind](words("broken", *flags))
     assert_same(tmp_path / "broken", tmp_path / "unbroken", tolerance=0)
@@ -127,26 +152,22 @@ def test_a_resumed_run_equals_an_unbroken_one(kind, words, tmp_path, sabotage, s
 
 def test_a_dead_peer_stops_the_rest_and_resuming_is_exact(kind, words, tmp_path):
     flags = ["--dropout", "0.2", "--save-every", "2", "--resume"]
-    assert launch(kind, words("unbroken", *flags), 3)[0] == [0, 0, 0]
-    sabotage = {"owner": "Run", "name": "record", "call": 3, "signal": 9, "rank": 1}
-    codes, told = launch(kind, words("broken", *flags), 3, sabotage)
+    assert launch(MAINS[kind], words("unbroken", *flags), 3)[0] == [0, 0, 0]
+    sabotage = Sabotage("Run", "record", 3, signal.SIGKILL, rank=1)
+    codes, told = launch(MAINS[kind], words("broken", *flags), 3, sabotage)
     assert codes[1] == -9 and all(codes) and "lost contact" in told
     assert torch.load(tmp_path / "broken/last.pt")["step"] == 2
-    assert launch(kind, words("broken", *flags), 3)[0] == [0, 0, 0]
+    assert launch(MAINS[kind], words("broken", *flags), 3)[0] == [0, 0, 0]
     assert_same(tmp_path / "broken", tmp_path / "unbroken", tolerance=0)
 
 
 def test_sigterm_then_a_full_disk_then_fewer_processes(kind, words, tmp_path):
     flags, last = ["--dropout", "0", "--resume"], tmp_path / "broken/last.pt"
-    sabotage = {"owner": "Run", "name": "record", "call": 2, "signal": 15, "rank": 1}
-    assert launch(kind, words("broken", *flags), 2, sabotage)[0] == [143, 143]
+    sabotage = Sabotage("Run", "record", 2, signal.SIGTERM, rank=1)
+    assert launch(MAINS[kind], words("broken", *flags), 2, sabotage)[0] == [143, 143]
     saved = last.read_bytes()
     assert torch.load(last)["step"] == 3
-
-    def fill_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (len(saved) // 2, len(saved) // 2))
-
-    codes, told = launch(kind, words("broken", *flags), 2, preexec_fn=fill_disk)
+    codes, told = launch(MAINS[kind], words("broken", *flags), 2, largest_file=len(saved) // 2)
     assert codes == [1, 1] and "could not write" in told and last.read_bytes() == saved
     for run in ("broken", "unbroken"):
         MAINS[kind](words(run, *flags))
@@ -167,8 +188,8 @@ def test_two_trainers_cannot_share_a_folder(kind, words, tmp_path):
 
 def test_evaluate_counts_each_example_once(kind, runs, tmp_path, capsys):
     flags = ["evaluate", runs[kind], write_pairs(tmp_path / "pairs.jsonl", 2), "--json", "--device", "cpu"]
-    with open(tmp_path / "printed", "w") as printed:
-        assert launch(kind, flags, 3, program=["-m", kind], stdout=printed)[0] == [0, 0, 0]
-    (seqco_main if kind == "seqco" else copynet_main)(flags)
-    report = json.loads((tmp_path / "printed").read_text())
-    assert report["n"] == 2 and report == json.loads(capsys.readouterr().out)
+    main = seqco_main if kind == "seqco" else copynet_main
+    codes, printed = launch(main, flags, 3)
+    main(flags)
+    [report] = [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
+    assert codes == [0, 0, 0] and report["n"] == 2 and report == json.loads(capsys.readouterr().out)

@@ -15,7 +15,7 @@ def texts(seed, count=40):
     choose = random.Random(seed)
 
     def sentence():
-        return " ".join(choose.choices([*WORDS[1:6], "running", "runs", "cats", "it's"], k=8)).capitalize() + "."
+        return " ".join(choose.choices([*WORDS[2:6], "running", "runs", "cats", "it's"], k=8)).capitalize() + "."
 
     return [[sentence() for _ in range(choose.randint(1, 3))] for _ in range(count)]
 

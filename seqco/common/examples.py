@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from seqco.common import records
-from seqco.common.errors import UserError, check
+from seqco.common.errors import UserError, check, notice
 from seqco.common.lines import MAX_RECORD, STDIN, read_lines
 from seqco.common.settings import QuestionReading, Reading
 
@@ -80,7 +80,7 @@ def read_records(path: Path, reading: Reading) -> records.Records | None:
 
 
 def from_records(path: Path, found: records.Records, reading: Reading) -> Iterator[Example]:
-    fields = None
+    fields, unanswerable = None, 0
     for spot, record in found:
         place = f"{path}, {spot}"
         source, target, answer = fields = fields or choose_fields(list(record), reading, place)
@@ -88,10 +88,13 @@ def from_records(path: Path, found: records.Records, reading: Reading) -> Iterat
         if source not in record:
             raise UserError(f"{place} has no field {source}, which the first record has; add it")
         if record.get(answer) in ([], {"text": [], "answer_start": []}):
-            continue  # SQuAD 2.0's unanswerable questions
+            unanswerable += 1  # as in SQuAD 2.0
+            continue
         targets = tuple(filter(str.strip, texts(record.get(target), target, place)))
         text = " ".join(texts(record[source], source, place))
         yield Example(text, targets, *first_answer(record.get(answer), place), place=place, has_fields=True)
+    if unanswerable:
+        notice(f"{path}: left out {unanswerable:,} questions that have no answer")
 
 
 def choose_fields(keys: list[str], reading: Reading, place: str) -> tuple[str, str, str]:

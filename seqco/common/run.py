@@ -7,7 +7,6 @@ import dataclasses
 import importlib.util
 import json
 import math
-import os
 import signal
 import sys
 import time
@@ -21,6 +20,7 @@ from torch import nn
 from seqco.common.checkpoints import load_checkpoint, replacing, save_checkpoint, unpacking
 from seqco.common.corpus import Data
 from seqco.common.errors import check, notice, progress_bar
+from seqco.common.examples import existing_paths
 from seqco.common.folders import claim_folder
 from seqco.common.plots import draw_curves
 from seqco.common.processes import World, join_world
@@ -47,6 +47,8 @@ class Run:
 
     def data_settings(self, toy: Callable[[], dict[str, list[tuple[str, str]]]]) -> Training:
         """Without --train, write the toy's splits into the run folder, where `evaluate` can find them too."""
+        for path in (path for name in self.settings.train for path in existing_paths(name)):
+            check(path.is_file(), f"--train {path} is a pipe, and training reads its data again; save it to a file")
         if self.settings.train:
             return self.settings
         for split, pairs in toy().items():
@@ -191,5 +193,4 @@ class Run:
 
 
 def absolute(name: str) -> str:
-    parts = [name] if os.path.exists(name) else name.split(",")
-    return ",".join(os.path.abspath(os.path.expanduser(part)) for part in parts)
+    return ",".join(str(path.absolute()) for path in existing_paths(name))

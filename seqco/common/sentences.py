@@ -10,7 +10,7 @@ BOUNDARY = regex.compile(
     rf"""
       \n
     | (?<!\S) [.!?] (?:\ '')? (?=\s)                   # a stop that is a token of its own
-    | [.!?] (?<! \b (?:\p{{L}}|(?i:{ABBREVIATIONS})) \. )  # a stop after neither an initial nor an abbreviation,
+    | [.!?] (?<! (?<!['’])\b (?:\p{{L}}|(?i:{ABBREVIATIONS})) \. )  # a stop after no initial or abbreviation,
       ["'”’)\]]{{0,3}} (?:\[[\w ]{{1,20}}\]){{0,5}}          # with its closing quotes and footnote marks,
       (?= \s{{1,9}} [^\s\p{{Ll}}] )                        # before anything but a small letter
     | [。！？]

@@ -1,0 +1,54 @@
+"""The docs' Python examples run, their commands parse, and their links resolve."""
+
+import doctest
+import re
+import shlex
+
+import pytest
+from helpers import ROOT
+from torch.distributed.run import get_args_parser
+
+import copynet.__main__
+import seqco.__main__
+import train_copynet
+import train_seqco
+from seqco.common.folders import trainer_parser
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PARSERS = {
+    "seqco": seqco.__main__.build_parser(),
+    "copynet": copynet.__main__.build_parser(),
+    "train_seqco.py": trainer_parser("seqco", train_seqco.Settings, train_seqco.PRESETS),
+    "train_copynet.py": trainer_parser("copynet", train_copynet.Settings, train_copynet.PRESETS),
+}
+TEXT = "\n".join(page.read_text("utf-8") for page in PAGES).replace("\\\n", " ")
+COMMANDS = re.findall(r"(?m)(?:^|\| )((?:python|torchrun) (?:[^#>&\n]* )?(?:-m seqco|-m copynet|train_\w+\.py)[^#>&\n]*)", TEXT)
+
+
+@pytest.mark.parametrize("name", ["seqco", "seqcopynet"])
+def test_examples(name):
+    failed, tried = doctest.testfile(str(ROOT / f"docs/{name}.md"), module_relative=False, encoding="utf-8")
+    assert tried and not failed
+
+
+def test_commands():
+    assert len(COMMANDS) > 10
+    for command in COMMANDS:
+        launcher, *words = shlex.split(re.sub(r"\$\w+", "1", command))
+        if launcher == "torchrun":
+            launched = get_args_parser().parse_args(words)
+            words = [launched.training_script, *launched.training_script_args]
+        program, *flags = words[1:] if words[0] == "-m" else words
+        PARSERS[program].parse_args(flags)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for label, path, anchor in re.findall(r"\[([^\]]*)\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+        for name in re.findall(r"`(?:\w+\.)?(\w+)`", label) if path.endswith(".py") else []:
+            assert re.search(rf"(def|class) {name}\b", target.read_text("utf-8")), name
