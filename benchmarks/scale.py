@@ -60,7 +60,11 @@ def first_update(trainer: list[str], data: Path, run: Path) -> tuple[float, floa
 
 
 if __name__ == "__main__":
-    print("| trainer | examples | files, GB | seconds to the first update | peak GB, with the model |\n" + "|---" * 5 + "|")
+    print(
+        "| trainer | examples | files, GB | seconds to the first update | peak GB, with the model |\n"
+        + "|---" * 5
+        + "|"
+    )
     for trainer, write, full in (
         (["train_seqco.py", "--micro-batch-size", "2"], write_news, 287_000),
         (["train_copynet.py", "--preset", "gigaword"], write_headlines, 3_800_000),

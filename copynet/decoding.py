@@ -13,7 +13,7 @@ class DecodingFlags:
     beam: int | None = flag(None, "hypotheses of each length; 1 is the poster's greedy decoding", low=1, high=256)
     length_penalty: float | None = flag(None, "scores are divided by length to this power", low=-10, high=10)
     max_length: int | None = flag(None, "most words in an output", low=1, high=1000)
-    no_repeat_ngram: int | None = flag(None, "never repeat this many words in a row; 0 allows it", low=0)
+    no_repeat_ngram: int | None = flag(None, "a beam drops what repeats so many words in a row; 0 is off", low=0)
     max_source_length: int | None = flag(None, "words of a source that are read", low=1)
 
 

@@ -6,10 +6,10 @@ length, and paths that spell the same words merge. Unpruned, the scores are thos
 Shapes: R hypotheses of all sentences together, S source words, L words in the longest span.
 """
 
-import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -55,12 +55,15 @@ class Beam:
 
     def take(self, length: int) -> list[Hypothesis]:
         """Prune the table of this length, set aside what has ended, and return the rest."""
-        kept = heapq.nlargest(self.decoding.beam, self.tables.pop(length, {}).values(), key=lambda one: one.log_prob)
+        ranked = sorted(self.tables.pop(length, {}).values(), key=lambda one: -one.log_prob)
+        kept = list(islice((one for one in ranked if not repeats(one.words, self.decoding)), self.decoding.beam))
+        if not (kept or self.tables or self.finished):  # a repeat is better than no output
+            kept = ranked[:1]
         self.finished += [one for one in kept if one.words[-1:] == (CONTROL_WORDS[END],)]
         live = [one for one in kept if one.words[-1:] != (CONTROL_WORDS[END],)]
         if len(self.finished) >= self.decoding.beam:  # enough, unless something unfinished is doing better
             best = self.ranked()[0].score(self.decoding)
-            waiting = live + [one for table in self.tables.values() for one in table.values()]
+            waiting = chain(live, *(table.values() for table in self.tables.values()))
             if all(one.score(self.decoding) <= best for one in waiting):
                 self.tables.clear()
                 return []
@@ -68,8 +71,6 @@ class Beam:
 
     def add(self, parent: Hypothesis, action: Action, log_prob: float) -> None:
         words, total, alone = parent.words + action.words, parent.log_prob + log_prob, parent.path_log_prob + log_prob
-        if repeats(words, len(action.words), self.decoding.no_repeat_ngram):
-            return
         table = self.tables[len(words)]
         if (known := table.get(words)) is None:
             table[words] = Hypothesis(words, total, (*parent.path, action), alone, parent.memory, action.words)
@@ -152,9 +153,6 @@ def proposals(actions: Actions, beam: int) -> Iterator[tuple[int, float, int, in
                     yield row, log_prob, index, start, extra + 1
 
 
-def repeats(words: Words, new: int, n: int) -> bool:
-    """Whether one of the last `new` words completes an n-gram that came before."""
-    if n == 0 or all(words.count(word) == 1 for word in words[-new:]):
-        return False
-    ngrams = list(zip(*(words[start:] for start in range(n))))
+def repeats(words: Words, decoding: Decoding) -> bool:
+    ngrams = list(zip(*(words[start:] for start in range(decoding.no_repeat_ngram))))
     return len(set(ngrams)) < len(ngrams)

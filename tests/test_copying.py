@@ -160,7 +160,7 @@ def test_the_state_after_a_span_is_the_state_after_its_words():
 @pytest.mark.parametrize("seed", range(8))
 def test_greedy_takes_the_gate_then_the_start_then_the_end(seed):
     model, text, words = build(seed), "a x c b y z", []
-    [[found]] = search(model, VOCABULARY, sources_of(text), Decoding(beam=1, max_length=40))
+    [[found]] = search(model, VOCABULARY, sources_of(text), Decoding(beam=1, max_length=40, no_repeat_ngram=2))
     for action in found.path:
         if not 0 < len(words) < 37:  # where the length limits have a say
             words += action.words
@@ -181,10 +181,9 @@ def test_batching_changes_no_output(beam):
     assert [ranked[0].path for ranked in search(model, VOCABULARY, sources, decoding)] == alone
 
 
-@pytest.mark.parametrize("beam", [1, 4])
 @pytest.mark.parametrize("seed", range(4))
-def test_no_ngram_repeats(beam, seed):
-    decoding = Decoding(beam=beam, max_length=12, no_repeat_ngram=2, length_penalty=3)
+def test_no_ngram_repeats(seed):
+    decoding = Decoding(beam=8, max_length=12, no_repeat_ngram=2, length_penalty=3)
     [ranked] = search(build(seed), VOCABULARY, sources_of("a b a b c"), decoding)
     bigrams = list(zip(ranked[0].words, ranked[0].words[1:]))
     assert len(set(bigrams)) == len(bigrams)

@@ -22,7 +22,9 @@ PARSERS = {
     "train_copynet.py": trainer_parser("copynet", train_copynet.Settings, train_copynet.PRESETS),
 }
 TEXT = "\n".join(page.read_text("utf-8") for page in PAGES).replace("\\\n", " ")
-COMMANDS = re.findall(r"(?m)(?:^|\| )((?:python|torchrun) (?:[^#>&\n]* )?(?:-m seqco|-m copynet|train_\w+\.py)[^#>&\n]*)", TEXT)
+COMMANDS = re.findall(
+    r"(?m)(?:^|\| )((?:python|torchrun) (?:[^#>&\n]* )?(?:-m seqco|-m copynet|train_\w+\.py)[^#>&\n]*)", TEXT
+)
 
 
 @pytest.mark.parametrize("name", ["seqco", "seqcopynet"])

@@ -71,7 +71,9 @@ def launch(main, words, count=1, sabotage=None, largest_file=None):
         shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "WORLD_SIZE": str(count)}
     with tempfile.NamedTemporaryFile("r") as output:
         processes = [
-            FORKS.Process(target=work, args=(main, words, shared | {"RANK": str(rank)}, output.name, sabotage, largest_file))
+            FORKS.Process(
+                target=work, args=(main, words, shared | {"RANK": str(rank)}, output.name, sabotage, largest_file)
+            )
             for rank in range(count)
         ]
         for process in processes:

@@ -119,11 +119,12 @@ def test_a_damaged_file_never_gives_a_traceback(tmp_path_factory, damage, name, 
         ("x.csv", f"source,target\n{'x' * 200_000},y\n", [("x" * 200_000, "y")]),
         ("x.csv", ",source,target,\n0,x,y,\n,source,target,\n1,z\n", [("x", "y"), ("z",)]),
         ("x.jsonl", '{"source": ["a.", "b."], "target": ["c", "d"]}', [("a. b.", "c", "d")]),
+        ("x.csv", "source,target\rx,y\rz,w\r", [("x", "y"), ("z", "w")]),
         ("x.jsonl", '{"source": 1.50, "target": null}', [("1.50",)]),
         ("x.jsonl", '{"source": "cnn", "text": "x", "summary": "y"}', [("x", "y")]),
         ("x.txt", "one\n\n{two\n", [("one",), ("",), ("{two",)]),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_awkward_content(read, name, content, expected):
     assert pairs_of(read(name, content)) == expected
@@ -154,9 +155,10 @@ def test_fields_can_be_named(read):
         ("x.csv", "text,document,summary\nx,y,z\n", "several could be the source"),
         ("x.csv", "text,text,summary\nx,y,z\n", "two columns"),
         ("x.csv", "text,summary\nx,y\nx,y,z\n", "line 3: 3 cells"),
+        ("x.csv", "id,text,summary\n1,x,y\n2\n", "line 3: 1 cells"),
         ("x.csv", 'text,summary\nx,y\n"x,y\nx,y\n', "line 3: .*close the quote"),
         ("x.txt", "ok\ncafé\n".encode("cp1252"), "line 2: not UTF-8"),
-        ("x.txt", "no mark".encode("utf-16-le"), "line 1: not UTF-8"),
+        ("x.txt", "no mark".encode("utf-16-le"), "line 1: a NUL"),
         ("x.txt", "one\rtwo\r", "CRs and no LF"),
         ("x.txt", b"\xff\xfe\x00\xd8a\x00", "broken UTF-16"),
         ("x.txt", b"x" * (lines.MAX_RECORD + 2), "line 1: over the limit"),
@@ -170,7 +172,7 @@ def test_fields_can_be_named(read):
         ("x.parquet", "text", "not a whole Parquet"),
         ("x.xlsx", "PK", "save it as CSV"),
     ],
-    ids=range(19),
+    ids=range(20),
 )
 def test_mistakes_name_the_file_and_the_cause(read, name, content, message):
     with pytest.raises(ValueError, match=f"{name}.*{message}"):

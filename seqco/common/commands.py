@@ -105,7 +105,7 @@ def read_outputs(path: Path | None, examples: Sequence[Example]) -> list[str]:
 
     if path is None:
         return []
-    lines = list(read_lines(path))
+    lines = list(read_lines(path, plain=True))
     while len(lines) > len(examples) and not lines[-1].strip():
         lines.pop()
     counts = f"{path} has {len(lines):,} lines and {examples[0].place.rpartition(', ')[0]} has {len(examples):,}"

@@ -46,7 +46,7 @@ def read_examples(name: str, reading: Reading, tab_answers: bool = False) -> Ite
     path, *target_paths = existing_paths(name)
     found = None if target_paths else read_records(path, reading)
     if found is None:
-        lines = read_lines(path)
+        lines = read_lines(path, plain=True)
         first = next(lines, None)
         if first is None or target_paths or not records.is_json_object(first):
             lines = chain([] if first is None else [first], lines)
@@ -147,7 +147,8 @@ def from_lines(path: Path, lines: Iterator[str], target_paths: list[Path], tab_a
         target_paths = target_paths or ([partner] if partner.exists() else [])
         tag_paths = {tag: tagged for tag in TAG_FILES if (tagged := path.with_name(stem + tag + gz)).exists()}
     paths, name = [path, *target_paths, *tag_paths.values()], "standard input" if path == STDIN else str(path)
-    for number, (source, *others) in enumerate(aligned(paths, [lines, *map(read_lines, paths[1:])]), 1):
+    files = [lines, *(read_lines(other, plain=True) for other in paths[1:])]
+    for number, (source, *others) in enumerate(aligned(paths, files), 1):
         targets = tuple(filter(str.strip, others[: len(target_paths)]))
         tagged_lines = dict(zip(tag_paths, others[len(target_paths) :]))
         tags = tuple(tagged_lines.get(tag, "") for tag in TAG_FILES) if tag_paths else ()

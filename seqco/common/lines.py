@@ -25,8 +25,11 @@ BYTE_ORDER_MARKS = {  # UTF-32's comes first, as it starts with UTF-16's
 NOT_TEXT = re.compile("[\x00\udc80-\udcff]")  # a NUL, or what "surrogateescape" makes of a byte that is not UTF-8
 
 
-def read_lines(path: Path, limit: int = MAX_RECORD) -> Iterator[str]:
-    """The lines of a file, without their ends. Only LF and CRLF end a line: a bare CR or U+2028 is text."""
+def read_lines(path: Path, limit: int = MAX_RECORD, plain: bool = False) -> Iterator[str]:
+    """The lines of a file, without their ends. Only LF and CRLF end a line: a bare CR or U+2028 is text.
+
+    In a file with no LF at all, as Excel for the Mac writes, CRs end the lines. In `plain` text that is unclear.
+    """
     number = 0
     with nullcontext(sys.stdin.buffer) if path == STDIN else open(path, "rb") as file:
         try:
@@ -35,11 +38,14 @@ def read_lines(path: Path, limit: int = MAX_RECORD) -> Iterator[str]:
                 line = raw.rstrip("\r\n").removeprefix("\ufeff")  # joined files have a mark at each seam
                 if len(raw) > limit + 1:
                     raise UserError(f"{path}, line {number}: over the limit of {limit:,} characters; split it")
-                if NOT_TEXT.search(line):
-                    raise UserError(f"{path}, line {number}: not UTF-8 text; save the file as UTF-8")
+                if found := NOT_TEXT.search(line):
+                    cause = "a NUL character, so not" if found[0] == "\0" else "not"
+                    raise UserError(f"{path}, line {number}: {cause} UTF-8 text; save the file as plain UTF-8")
                 if number == 1 and "\r" in line and not raw.endswith("\n"):
-                    raise UserError(f"{path} has CRs and no LF, so its lines are unclear; save it with LF line ends")
-                yield line
+                    check(not plain, f"{path} has CRs and no LF, so its lines are unclear; save it with LF line ends")
+                    yield from line.split("\r")
+                else:
+                    yield line
         except UnicodeError:
             raise UserError(f"{path}, after line {number}: broken UTF-16 or UTF-32; save the file as UTF-8") from None
         except (EOFError, zlib.error, gzip.BadGzipFile):

@@ -43,7 +43,8 @@ def json_lines(path: Path, lines: Iterable[str]) -> Records:
 
 def json_file(path: Path) -> Records:
     """One JSON value, or JSON Lines that are named .json."""
-    if is_json_object(next(filter(str.strip, read_lines(path, MAX_JSON)), "")):
+    first = next(filter(str.strip, read_lines(path, MAX_JSON)), "")
+    if not first or is_json_object(first):
         yield from json_lines(path, read_lines(path, MAX_JSON))
         return
     lines, size = [], 0
@@ -96,8 +97,10 @@ def table(path: Path, source_names: Collection[str]) -> Records:
     # Programs often write TSV without quoting, so that a quote is just text. Take the reading that loses no row.
     quoted = delimiter != "\t" or count_rows(path, titles, True) >= count_rows(path, titles, False)
     for number, cells in rows(path, titles + 1, delimiter, quoted):
-        if any(cells[len(header) :]):
-            raise UserError(f"{path}, line {number}: {len(cells)} cells under {len(header)} names; quote the text")
+        # Spreadsheets may add or leave out empty cells at the end of a row.
+        if any(cells[len(header) :]) or any(name.casefold() in source_names for name in header[len(cells) :]):
+            fix = "complete the row, and quote any text that holds the delimiter"
+            raise UserError(f"{path}, line {number}: {len(cells)} cells under {len(header)} names; {fix}")
         if cells != header:  # joined files repeat it
             yield f"line {number}", dict(zip(header, cells + [""] * len(header)))
 
