@@ -84,8 +84,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     ),
     "squad-cpu": dict(
         vocab_size=12_000, output_size=2000, embedding_size=128, hidden_size=256, attention_size=64,
-        objective="marginal", learning_rate=3e-3, warmup=0.02, steps=5500, dropout=0.2,
-        valid_every=1100, beam=5, length_penalty=1.3, no_repeat_ngram=3,
+        objective="marginal", learning_rate=3e-3, warmup=0.02, steps=5000, dropout=0.2,
+        valid_every=1250, beam=5, length_penalty=1.3, no_repeat_ngram=3,
     ),
     "squad": SQUAD,
     "gigaword": SQUAD | dict(

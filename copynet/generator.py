@@ -45,9 +45,8 @@ class Output(NamedTuple):
     def word_counts(self) -> Counter[str]:
         counts = Counter({"generated": 0, "copied alone": 0, "copied in spans": 0})
         for words, copied in self.pieces:
-            counts["generated" if not copied else "copied alone" if len(words) == 1 else "copied in spans"] += len(
-                words
-            )
+            way = "generated" if not copied else "copied alone" if len(words) == 1 else "copied in spans"
+            counts[way] += len(words)
         return counts
 
 
@@ -89,14 +88,14 @@ class Generator:
         return [output.text(show_spans) for output in self.outputs(examples, GeneratingFlags(**options))]
 
     def outputs(self, examples: Sequence[Example], flags: GeneratingFlags, tokenized: bool = False) -> list[Output]:
-        decoding, limit = self.decoding.overridden(flags), flags.max_source_length or self.decoding.max_source_length
+        decoding = self.decoding.overridden(flags)
+        limit = decoding.max_source_length
         sources = {n: encode_source(one, limit, tokenized) for n, one in enumerate(examples) if one.source.strip()}
         sources = {n: source for n, source in sources.items() if source.words}
         outputs = [Output([]) for _ in examples]
         for batch in chunks(sorted(sources, key=lambda n: len(sources[n].words)), flags.batch_size):
-            for n, ranked in zip(
-                batch, search(self.model.eval(), self.vocabulary, [sources[n] for n in batch], decoding)
-            ):
+            found = search(self.model.eval(), self.vocabulary, [sources[n] for n in batch], decoding)
+            for n, ranked in zip(batch, found):
                 path = ranked[0].path[:-1] if ranked else ()  # without the end symbol
                 outputs[n] = Output([(self.spell(action, sources[n]), action.copied) for action in path])
                 self.cut["sources"] += sources[n].was_cut

@@ -30,9 +30,8 @@ def build_target(
     mask, words = words >= 0, words.clamp(min=END)
     matches = matching_spans(sources, targets, longest)
     generated = words.where(words < vocabulary.output_size, UNKNOWN)
-    written = words.where(
-        matches.flatten(2).any(2), generated
-    )  # as in decoding: a word that no action writes is unknown
+    # As in decoding, the decoder reads "unknown" for a word that no action can write.
+    written = words.where(matches.flatten(2).any(2), generated)
     return Target(F.pad(written[:, :-1], (1, 0), value=END), generated, matches, mask)
 
 

@@ -97,9 +97,8 @@ def read_config(theirs: dict[str, Any], name: Path | str) -> BartConfig:
     ours = {field: theirs[key] for field, key in CONFIG_NAMES.items() if key in theirs}
     for field in dataclasses.fields(BartConfig):
         value = ours.get(field.name, field.default)
-        check(
-            type(value) is field.type, f"{name}: config.json lacks a valid {CONFIG_NAMES[field.name]}; fetch it again"
-        )
+        is_valid = type(value) is field.type
+        check(is_valid, f"{name}: config.json lacks a valid {CONFIG_NAMES[field.name]}; fetch it again")
     config = BartConfig(**ours)
     for key, value in fixed_settings(config).items():
         check(theirs.get(key, value) == value, f"{name}: {key} is {theirs.get(key)}, and our BART needs {value}")
@@ -135,10 +134,8 @@ def read_decoding(theirs: dict[str, Any], config: BartConfig) -> Decoding:
 
 def read_tokenizer(folder: Path) -> Tokenizer:
     if (folder / "merges.txt").exists():
-        ids, lines = (
-            read_json(folder / "vocab.json"),
-            (folder / "merges.txt").read_text("utf-8", "replace").splitlines(),
-        )
+        ids = read_json(folder / "vocab.json")
+        lines = (folder / "merges.txt").read_text("utf-8", "replace").splitlines()
         merges = [line for line in lines if line and not line.startswith("#version")]
     else:  # all that transformers 5 writes
         model = read_json(folder / "tokenizer.json").get("model", {})

@@ -45,14 +45,15 @@ class Summarizer:
 
     def search(self, texts: Sequence[str], decoding: Decoding, batch_size: int) -> list[list[int]]:
         check(all(isinstance(text, str) for text in texts), "texts must be a string or a list of strings")
-        limit, self.bart = decoding.max_source_length, self.bart.eval()
+        limit = decoding.max_source_length
+        # One token too many shows which sources are cut.
         sources = {n: self.tokenizer.encode(text, limit + 1) for n, text in enumerate(texts) if text.strip()}
         self.cut["sources"] += sum(len(ids) > limit for ids in sources.values())
         sources = {n: [*ids[:-1][: limit - 1], EOS] for n, ids in sources.items()}
         summaries: list[list[int]] = [[] for _ in texts]
         for batch in chunks(sorted(sources, key=lambda n: -len(sources[n])), batch_size):
             source = pad([sources[n] for n in batch], PAD, self.bart.embedding.device)
-            for n, ids in zip(batch, beam_search(self.bart, source, decoding)):
+            for n, ids in zip(batch, beam_search(self.bart.eval(), source, decoding)):
                 summaries[n] = ids
         self.cut["outputs"] += sum(len(ids) + 1 == decoding.max_length for ids in summaries)
         return summaries

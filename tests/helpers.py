@@ -1,5 +1,6 @@
 import json
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -10,8 +11,9 @@ from seqco.common.batches import pad
 
 ROOT = Path(__file__).parent.parent
 SMALL_RUN = "--device cpu --batch-size 5 --valid-size 3 --log-every 1 --max-length 8 --beam 2"
+SMALL_BART = "--width 24 --layers 1 --vocab-size 400"
 TINY = {
-    "seqco": f"{SMALL_RUN} --width 24 --layers 1 --vocab-size 300 --sample-length 8 --min-length 6 --learning-rate 0.01".split(),
+    "seqco": f"{SMALL_RUN} {SMALL_BART} --sample-length 8 --min-length 6 --learning-rate 0.01".split(),
     "copynet": f"{SMALL_RUN} --embedding-size 8 --hidden-size 12 --attention-size 8 --vocab-size 14".split(),
 }
 WORDS = "the a cat dog bird sat ran flew on under mat tree house quickly red old".split()
@@ -26,6 +28,14 @@ def write_pairs(path, count, seed=0):
             target = [choose.choice(WORDS), *source[: choose.randint(1, 9)]]
             print(json.dumps({"source": " ".join(source), "target": " ".join(target)}), file=file)
     return str(path)
+
+
+def defined_in(page):
+    """The plain functions that a walk-through spells out, by name."""
+    names = {}
+    for block in re.findall(r"(?s)```python\n(?!>>>)(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8")):
+        exec(block, names)
+    return names
 
 
 def read_log(run):

@@ -3,6 +3,7 @@ import random
 
 import pytest
 import torch
+from helpers import defined_in
 
 from copynet.copying import Actions, SeqCopyNet, span_log_probs
 from copynet.decoding import Decoding
@@ -18,6 +19,7 @@ from seqco.common.examples import Example
 CPU = torch.device("cpu")
 # "a" and "b" can be generated, "c" has only an embedding, and other letters are unknown.
 VOCABULARY = Vocabulary([*CONTROL_WORDS, "a", "b", "c"], 4, {"case": ["LOW", "UP"]}, {})
+NAIVE = defined_in("seqcopynet")
 VARIANTS = [{}, {"copy": "word"}, {"copy": "none"}, {"copy": "none", "selective_gate": True}]
 
 
@@ -40,20 +42,6 @@ def run(model, texts, targets):
         [one.tokens for one in sources], [t.split() for t in targets], VOCABULARY, model.config.longest_copy
     )
     return model(*VOCABULARY.tensors(sources, CPU), target.previous), target
-
-
-def paths(source, target, longest, position=0):
-    """Every sequence of (step, start, size) that spells the target. A size of 0 generates."""
-    if position == len(target):
-        yield [(position, 0, 0)]
-        return
-    spans = [(start, size) for start in range(len(source)) for size in range(1, longest + 1)]
-    ways = [(i, n) for i, n in spans if i + n <= len(source) and source[i : i + n] == target[position : position + n]]
-    if target[position] in "ab" or not ways:
-        ways.append((0, 0))
-    for start, size in ways:
-        for rest in paths(source, target, longest, position + max(size, 1)):
-            yield [(position, start, size), *rest]
 
 
 @pytest.mark.parametrize(
@@ -85,11 +73,9 @@ def test_the_marginal_equals_brute_force(seed):
     source, words = choose.choices("abcx", k=5), choose.choices("aabbcxy", k=2)
     words[1:1] = source[1:4]
     actions, target = run(model, [" ".join(source)], [" ".join(words)])
-    scores = [
-        sum(actions.copy[0, t, i, n - 1] if n else actions.generate[0, t, target.words[0, t]] for t, i, n in path)
-        for path in paths(source, words, model.config.longest_copy)
-    ]
-    torch.testing.assert_close(marginal_loss(actions, target)[0], -torch.stack(scores).logsumexp(0))
+    paths = list(NAIVE["all_paths"](source, words, {"a", "b"}, model.config.longest_copy))
+    scores = torch.stack([NAIVE["log_prob"](path, actions, target) for path in paths])
+    torch.testing.assert_close(marginal_loss(actions, target)[0], -scores.logsumexp(0))
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

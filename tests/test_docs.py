@@ -5,7 +5,7 @@ import re
 import shlex
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, defined_in
 from torch.distributed.run import get_args_parser
 
 import copynet.__main__
@@ -29,7 +29,8 @@ COMMANDS = re.findall(
 
 @pytest.mark.parametrize("name", ["seqco", "seqcopynet"])
 def test_examples(name):
-    failed, tried = doctest.testfile(str(ROOT / f"docs/{name}.md"), module_relative=False, encoding="utf-8")
+    page = str(ROOT / f"docs/{name}.md")
+    failed, tried = doctest.testfile(page, module_relative=False, globs=defined_in(name), encoding="utf-8")
     assert tried and not failed
 
 

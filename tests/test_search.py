@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 import torch
-from helpers import our_copy, our_logits, random_batch, reference_bart, until_end
+from helpers import defined_in, our_copy, our_logits, random_batch, reference_bart, until_end
 from transformers import GenerationConfig
 
 from seqco.bart import BOS, EOS, PAD
@@ -34,6 +34,16 @@ def test_beam_search_equals_transformers_at_any_batch_size(seed):
     ours = our_copy(theirs)
     assert beam_search(ours, source, decoding) == expected
     assert [beam_search(ours, row[row != PAD][None], decoding)[0] for row in source] == expected
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_beam_search_equals_the_naive_one(seed):
+    bart, source = our_copy(reference_bart(seed, vocab_size=8)), random_batch([7, 2, 4], 8)
+    beam, penalty = 1 + seed % 4, seed % 3
+    naive = defined_in("seqco")["naive_beam_search"]
+    expected = [naive(bart, row[row != PAD][None], beam, 9, penalty) for row in source]
+    decoding = Decoding(beam, penalty, max_length=9, early_stopping=True, banned=(PAD,))
+    assert beam_search(bart, source, decoding) == expected
 
 
 @torch.no_grad()

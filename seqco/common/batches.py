@@ -30,9 +30,8 @@ class Batches:
         random = np.random.default_rng([self.seed, epoch])
         order = random.permutation(len(self.lengths))
         order = order[np.argsort(self.lengths[order], kind="stable")]  # equal lengths meet anew in each epoch
-        return [
-            order[start : start + self.batch_size] for start in random.permutation(self.per_epoch) * self.batch_size
-        ]
+        starts = random.permutation(self.per_epoch) * self.batch_size
+        return [order[start : start + self.batch_size] for start in starts]
 
     def longest(self) -> list[int]:
         return np.argsort(self.lengths)[-self.batch_size :].tolist()

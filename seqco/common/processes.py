@@ -93,6 +93,7 @@ def join_world(device_name: str, precision: str) -> Iterator[World]:
     if device.type == "cuda":
         torch.cuda.set_device(device)
         native_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+        torch.backends.cuda.enable_cudnn_sdp(False)  # it plans anew for every shape, and our shapes keep changing
     if size > 1:
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     yield World(device, precision == "bf16" or (precision == "auto" and native_bf16), rank, size)

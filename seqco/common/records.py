@@ -132,9 +132,8 @@ def rows(path: Path, skip: int, delimiter: str, quoted: bool) -> Iterator[tuple[
                 yield number, cells
             number = skip + reader.line_num + 1
     except csv.Error as error:
-        raise UserError(
-            f"{path}, line {number}: {error}; close the quote, and double any quote inside a cell"
-        ) from None
+        fix = "close the quote, and double any quote inside a cell"
+        raise UserError(f"{path}, line {number}: {error}; {fix}") from None
 
 
 def count_rows(path: Path, titles: int, quoted: bool) -> int:
