@@ -25,7 +25,7 @@ from copynet.generator import Generator, Output, load_generator
 from copynet.marginal import marginal_loss
 from copynet.scoring import token_scorer, word_shares
 from copynet.seq2seq import Config
-from copynet.sources import FEATURES, Source, checked, encode_source, has_answer
+from copynet.sources import ANSWER_FEATURES, FEATURES, NQG_FEATURES, Source, checked, encode_source, has_answer
 from copynet.spans import Target, build_target, gold_loss, word_counts
 from copynet.toy import toy_splits
 from copynet.vocabulary import learn_vocabulary
@@ -51,7 +51,7 @@ class Settings(DecodingFlags, QuestionReading, Training):
     init: str | None = flag(None, "start from this run's model and vocabulary, whatever the sizes", metavar="RUN")
     copy: Literal["span", "word", "none"] = flag("span", "SeqCopyNet, single-word copying, or no copying")
     objective: Literal["gold", "marginal"] = flag("gold", "train on one labelled path, or on all paths")
-    features: tuple[str, ...] = flag(FEATURES, "none, or any of these; used if the data has them", metavar="NAME")
+    features: tuple[str, ...] = flag(NQG_FEATURES, f"none, or any of {', '.join(FEATURES)}", metavar="NAME")
     selective_gate: bool = flag(False, "SEASS's gate on the encoder")
     longest_span: int = flag(5, "most words in one copy", low=1, high=100)
     vocab_size: int = flag(20_000, "words that have an embedding", low=3)
@@ -72,20 +72,22 @@ class Settings(DecodingFlags, QuestionReading, Training):
 
 
 # The sizes and schedule of the first author's NQG and SEASS code. It clips a summed loss at 5, and ours is a mean
-# over some 64 * 12 words. The numbers of updates and Gigaword's vocabulary size are ours.
+# over 64 examples. The numbers of updates and Gigaword's vocabulary size are ours.
 SQUAD: dict[str, Any] = dict(
-    learning_rate=1e-3, warmup=0.0, patience=3, steps=30_000, clip_norm=5 / (64 * 12),
+    learning_rate=1e-3, warmup=0.0, patience=3, steps=30_000, clip_norm=5 / 64,
     dropout=0.5, dropout_on="readout", valid_every=500, beam=12,
 )  # fmt: skip
 PRESETS: dict[str, dict[str, Any]] = {
     "toy": dict(
         vocab_size=100, output_size=100, embedding_size=32, hidden_size=64, attention_size=32, features=("answer",),
-        learning_rate=1e-2, steps=200, batch_size=32, dropout=0.0, log_every=10, valid_every=100, beam=3, max_length=20,
+        learning_rate=1e-2, steps=200, batch_size=32, clip_norm=8.0, dropout=0.0,
+        log_every=10, valid_every=100, beam=3, max_length=20,
     ),
     "squad-cpu": dict(
-        vocab_size=12_000, output_size=2000, embedding_size=128, hidden_size=256, attention_size=64,
-        objective="marginal", learning_rate=3e-3, warmup=0.02, steps=5000, dropout=0.2,
-        valid_every=1250, beam=5, length_penalty=1.3, no_repeat_ngram=3,
+        vocab_size=12_000, output_size=1000, embedding_size=128, hidden_size=256, attention_size=48,
+        features=FEATURES, objective="marginal",
+        learning_rate=3e-3, warmup=0.02, steps=5000, clip_norm=12.0, dropout=0.2,
+        valid_every=1250, beam=5, length_penalty=1.6, no_repeat_ngram=3,
     ),
     "squad": SQUAD,
     "gigaword": SQUAD | dict(
@@ -111,12 +113,10 @@ def train(run: Run, settings: Settings, world: World) -> None:
     batches = Batches(lengths, settings.batch_size, settings.seed)
 
     def backward(batch: list[int], step: int) -> dict[str, float]:
-        """Leave the gradient of the whole batch's loss in every process, and return the loss."""
+        """Leave the gradient of the whole batch's loss in every process, and return the loss per word."""
         mine = world.share(batch)
         counts_for = 1.0 if mine else 0.0  # a process with no share must still join the others' backward pass
         pairs = [encode(data.train[index], generator.decoding, settings) for index in mine or batch[:1]]
-        # The loss is a mean over the whole update. A mean of the passes' means would favour short targets.
-        counts = world.sum({"words": counts_for * sum(len(target) + 1 for _, target in pairs)})
         torch.manual_seed(seed_from(settings.seed, step, world.rank))  # for dropout, so that resuming is exact
         model.train()
         totals: Any = Counter()
@@ -127,10 +127,13 @@ def train(run: Run, settings: Settings, world: World) -> None:
             with model.no_sync() if isinstance(model, DistributedDataParallel) and end < len(pairs) else nullcontext():
                 with world.autocast():
                     actions = model(*source, target.previous)
-                loss = counts_for * objective(actions, target).sum() / counts["words"]
+                nll = counts_for * objective(actions, target).sum()
+                # Not per word: a batch's targets are all short or all long, and the short would count for more.
+                loss = nll / len(batch)
                 (loss * world.size).backward()  # the wrapper divides by the number of processes; we want their sum
-            totals.update(loss=loss.detach())
-        return world.sum(totals)
+            totals.update(nll=nll.detach(), words=counts_for * target.mask.sum())
+        totals = world.sum(totals)
+        return {"loss": totals["nll"] / totals["words"]}
 
     def validate() -> None:
         outputs = generate(generator, data.valid, settings, world)
@@ -201,22 +204,22 @@ def set_up(run: Run, settings: Settings, world: World) -> tuple[Data, Generator]
     files = run.data_settings(toy_splits)
     first = list(islice(read_examples(files.train[0], settings, tab_answers=True), 100))
     questions = generator.asks_questions if generator else 2 * sum(map(has_answer, first)) >= len(first) > 0
-    needs_answers = generator.needs_answers if generator else questions and "answer" in settings.features
+    features = [name for name in FEATURES if name in settings.features and (questions or name not in ANSWER_FEATURES)]
+    needs_answers = generator.needs_answers if generator else bool(ANSWER_FEATURES & set(features))
     data = load_data(
         files, lambda name: read_examples(name, settings, questions), lambda one: checked(one, needs_answers)
     )
     torch.manual_seed(settings.seed)
-    generator = generator or new_generator(data, questions, settings)
+    generator = generator or new_generator(data, questions, features, settings)
     generator.decoding = generator.decoding.overridden(settings)
     generator.model.set_dropout(settings.dropout, readout_only=settings.dropout_on == "readout")
     describe(data, generator, settings)
     return data, generator
 
 
-def new_generator(data: Data, questions: bool, settings: Settings) -> Generator:
+def new_generator(data: Data, questions: bool, features: Sequence[str], settings: Settings) -> Generator:
     decoding = Decoding().overridden(settings)
     pairs = (encode(example, decoding, settings) for example in data.train.sample())
-    features = [name for name in FEATURES if name in settings.features and (questions or name != "answer")]
     vocabulary = learn_vocabulary(pairs, settings.vocab_size, settings.output_size, features, settings.copy != "none")
     config = Config(
         len(vocabulary.words),

@@ -179,7 +179,7 @@ def update_copynet(data: str, device: str, copy: str, folder: str) -> Result:
 
     flags = ["--preset", "squad-cpu", "--train", f"{data}/squad/train-v1.1.json.gz", "--out", folder, "--copy", copy]
     flags += ["--steps", "120", "--log-every", "20", "--valid-size", "2", "--device", device, "--precision", "fp32"]
-    train_copynet.main(flags + ["--vocab-size", "2000", "--objective", "gold"] * (copy == "none"))
+    train_copynet.main(flags + ["--vocab-size", "1000", "--objective", "gold"] * (copy == "none"))
     lines = [json.loads(line) for line in Path(folder, "log.jsonl").read_text().splitlines()][2:]
     return {"seconds": sum(64 / line["examples_per_second"] for line in lines) / len(lines)}
 

@@ -12,7 +12,7 @@ from copynet.copying import SeqCopyNet
 from copynet.decoding import Decoding, GeneratingFlags
 from copynet.search import Action, search
 from copynet.seq2seq import Config
-from copynet.sources import Source, capitalized, checked, encode_source
+from copynet.sources import ANSWER_FEATURES, Source, capitalized, checked, encode_source
 from copynet.vocabulary import CONTROL_WORDS, UNKNOWN, Vocabulary
 from copynet.words import TYPED, Word, join_words
 from seqco.common.batches import chunks
@@ -55,7 +55,7 @@ class Generator:
 
     def __init__(self, model: SeqCopyNet, vocabulary: Vocabulary, decoding: Decoding, asks_questions: bool) -> None:
         self.model, self.vocabulary, self.decoding, self.asks_questions = model, vocabulary, decoding, asks_questions
-        self.needs_answers = "answer" in vocabulary.tags
+        self.needs_answers = bool(ANSWER_FEATURES & set(vocabulary.tags))
         self.cut = Counter[str]()  # how many "sources" and "outputs" have met their length limit
 
     @overload

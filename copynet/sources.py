@@ -10,7 +10,10 @@ from seqco.common.errors import UserError
 from seqco.common.examples import Example
 from seqco.common.sentences import sentence_ends
 
-FEATURES = ("answer", "case", "pos", "ner")  # in the order of Example.tags
+NQG_FEATURES = ("answer", "case", "pos", "ner")  # in the order of Example.tags
+FEATURES = (*NQG_FEATURES, "distance")  # ours: how many words before or after the answer a word is
+ANSWER_FEATURES = {"answer", "distance"}
+FARTHEST = 15  # words beyond this distance share a tag
 
 cached_sentence_ends = lru_cache(1)(sentence_ends)  # SQuAD asks several questions in a row about one paragraph
 
@@ -31,7 +34,7 @@ def has_answer(example: Example) -> bool:
 
 def checked(example: Example, needs_answer: bool) -> Example:
     """Refuse what cannot be encoded. With an answer, keep only the sentence that holds it."""
-    for feature, line in zip(FEATURES, example.tags):
+    for feature, line in zip(NQG_FEATURES, example.tags):
         if line and len(line.split()) != len(re.findall("[^ ]+", example.source)):
             raise UserError(f"{example.place}: the {feature} tags and the tokens differ in number; repair the line")
     if needs_answer and example.source.strip() and not has_answer(example):
@@ -64,7 +67,7 @@ def find_answer(example: Example) -> int:
 def encode_source(example: Example, limit: int, tokenized: bool) -> Source:
     """`example` has been `checked`. A source over `limit` words is cut so that its answer stays."""
     words = split_words(example.source, tokenized or bool(example.tags))
-    tags = {feature: line.split() for feature, line in zip(FEATURES, example.tags) if line}
+    tags = {feature: line.split() for feature, line in zip(NQG_FEATURES, example.tags) if line}
     if "case" in tags:  # lower-cased tokens, whose tags can give the capitals back
         words = [
             word._replace(text=capitalized(word.text)) if tag == "UP" else word
@@ -77,6 +80,9 @@ def encode_source(example: Example, limit: int, tokenized: bool) -> Source:
         inside = [word.start < end and word.start + len(word.text) > start for word in words]
         tags["answer"] = ["O" if not now else "I" if before else "B" for before, now in zip([False, *inside], inside)]
     answer = [n for n, tag in enumerate(tags.get("answer", [])) if tag != "O"]
+    if answer:
+        offsets = (min(n - answer[0], 0) + max(n - answer[-1], 0) for n in range(len(words)))
+        tags["distance"] = [str(max(-FARTHEST, min(offset, FARTHEST))) for offset in offsets]
     centred = min(answer[0], (answer[0] + answer[-1] + 1 - limit) // 2) if answer else 0
     first = max(0, min(centred, len(words) - limit))
     kept = slice(first, first + limit)

@@ -47,6 +47,7 @@ def test_the_answers_sentence_is_found_and_tagged():
     source = encode_source(checked(Example(text, answer="modern art"), True), 100, False)
     assert " ".join(source.tokens) == "dr. lee threw a party for modern art in oslo ."
     assert "".join(source.tags["answer"]) == "OOOOOOBIOOO"
+    assert " ".join(source.tags["distance"]) == "-6 -5 -4 -3 -2 -1 0 0 1 2 3"
     assert [n for n, tag in enumerate(source.tags["case"]) if tag == "UP"] == [0, 1, 9]
     assert checked(Example(text, answer="art"), True).answer_start == 33  # neither "Art" nor "party"
     assert checked(Example(text, answer="long. Dr"), True).source.endswith("Oslo.")
@@ -64,7 +65,7 @@ def test_tags_stay_aligned_across_a_no_break_space():
     example = Example("in 1\xa01/2 days", tags=("O B I", "UP LOW LOW", "IN CD NNS", ""))
     source = encode_source(checked(example, True), 100, False)
     assert [word.text for word in source.words] == ["In", "1\xa01/2", "days"]
-    assert list(source.tags) == ["answer", "case", "pos"]
+    assert list(source.tags) == ["answer", "case", "pos", "distance"]
 
 
 @pytest.mark.parametrize(
