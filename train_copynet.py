@@ -86,8 +86,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "squad-cpu": dict(
         vocab_size=12_000, output_size=1000, embedding_size=128, hidden_size=256, attention_size=48,
         features=FEATURES, objective="marginal",
-        learning_rate=3e-3, warmup=0.02, steps=5000, clip_norm=12.0, dropout=0.2,
-        valid_every=1250, beam=5, length_penalty=1.6, no_repeat_ngram=3,
+        learning_rate=3e-3, warmup=0.02, steps=6000, weight_decay=0.1, clip_norm=12.0, dropout=0.25,
+        valid_every=2000, beam=6, length_penalty=1.8, no_repeat_ngram=3,
     ),
     "squad": SQUAD,
     "gigaword": SQUAD | dict(
@@ -104,7 +104,7 @@ def train(run: Run, settings: Settings, world: World) -> None:
     copynet, metric = generator.model.to(world.device), "bleu" if generator.asks_questions else "rouge2"
     objective = marginal_loss if settings.objective == "marginal" else gold_loss
     trained = list(copynet.parameters())
-    optimizer = torch.optim.AdamW(trained, weight_decay=0.0, fused=True)
+    optimizer = torch.optim.AdamW(trained, weight_decay=settings.weight_decay, fused=True)
     run.begin(data, copynet, optimizer)
     # The wrapper starts every process from the same weights, and averages their gradients during backward.
     model = DistributedDataParallel(copynet, gradient_as_bucket_view=True) if world.size > 1 else copynet

@@ -86,7 +86,7 @@ def draw_paths(words: list[str], actions: Actions, target: Target) -> None:
         colour, side = ("C0", 1) if size else ("C1", -1)
         middle, base = step + width / 2, 0.2 * side
         line = {"color": colour, "linewidth": 0.5 + 4 * share, "alpha": 0.3 + 0.7 * share**0.5}
-        axes.add_patch(Arc((middle, base), width, 0.9 * width, angle=90 - 90 * side, theta2=180, **line))  # type: ignore[arg-type]
+        axes.add_patch(Arc((middle, base), width, 0.9 * width, angle=90 - 90 * side, theta2=180, **line))
         if share >= 0.05:
             axes.text(middle, base + side * (0.45 * width + 0.14), f"{share:.0%}", ha="center", va="center", c=colour)
     for step, word in enumerate(words):

@@ -6,8 +6,10 @@ length, and paths that spell the same words merge. Unpruned, the scores are thos
 Shapes: R hypotheses of all sentences together, S source words, L words in the longest span.
 """
 
+import gc
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NamedTuple
@@ -84,7 +86,20 @@ class Beam:
         return sorted(self.finished, key=lambda one: -one.score(self.decoding))
 
 
+@contextmanager
+def no_cycle_collection() -> Iterator[None]:
+    """A search makes thousands of small objects for each sentence and no cycle, so Python need not look for any."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 @torch.no_grad()
+@no_cycle_collection()
 def search(
     model: SeqCopyNet, vocabulary: Vocabulary, sources: Sequence[Source], decoding: Decoding
 ) -> list[list[Hypothesis]]:

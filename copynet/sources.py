@@ -11,9 +11,11 @@ from seqco.common.examples import Example
 from seqco.common.sentences import sentence_ends
 
 NQG_FEATURES = ("answer", "case", "pos", "ner")  # in the order of Example.tags
-FEATURES = (*NQG_FEATURES, "distance")  # ours: how many words before or after the answer a word is
+# Ours: how far a word is from the answer; and its last letters, which hint at what an unknown word is.
+FEATURES = (*NQG_FEATURES, "distance", "ending")
 ANSWER_FEATURES = {"answer", "distance"}
 FARTHEST = 15  # words beyond this distance share a tag
+DIGIT = re.compile("[0-9]")
 
 cached_sentence_ends = lru_cache(1)(sentence_ends)  # SQuAD asks several questions in a row about one paragraph
 
@@ -79,6 +81,7 @@ def encode_source(example: Example, limit: int, tokenized: bool) -> Source:
         start, end = example.answer_start, example.answer_start + len(example.answer)
         inside = [word.start < end and word.start + len(word.text) > start for word in words]
         tags["answer"] = ["O" if not now else "I" if before else "B" for before, now in zip([False, *inside], inside)]
+    tags["ending"] = [DIGIT.sub("0", word.token[-3:]) for word in words]
     answer = [n for n, tag in enumerate(tags.get("answer", [])) if tag != "O"]
     if answer:
         offsets = (min(n - answer[0], 0) + max(n - answer[-1], 0) for n in range(len(words)))

@@ -65,7 +65,8 @@ def test_tags_stay_aligned_across_a_no_break_space():
     example = Example("in 1\xa01/2 days", tags=("O B I", "UP LOW LOW", "IN CD NNS", ""))
     source = encode_source(checked(example, True), 100, False)
     assert [word.text for word in source.words] == ["In", "1\xa01/2", "days"]
-    assert list(source.tags) == ["answer", "case", "pos", "distance"]
+    assert list(source.tags) == ["answer", "case", "pos", "ending", "distance"]
+    assert source.tags["ending"] == ["in", "0/0", "ays"]
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,7 @@ class Training(RunSettings):
     micro_batch_size: int = flag(64, "examples per forward pass; changes memory only", low=1)
     learning_rate: float = flag(1e-3, "the peak rate", low=0)
     warmup: float = flag(0.05, "the share of the updates over which the rate rises", low=0, high=1)
+    weight_decay: float = flag(0.0, "AdamW's", low=0)
     clip_norm: float = flag(1.0, "the longest that a gradient may be", low=1e-9)
     dropout: float = flag(0.1, "the rate of all dropout", low=0, high=0.99, metavar="P")
     seed: int = flag(0, "decides initial weights, data order, dropout and samples", low=0, high=2**32 - 1)
