@@ -15,28 +15,14 @@ from torch import Tensor
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
+import seqco
 import train_seqco
+from seqco.bart import PAD
+from seqco.common.batches import pad
 from seqco.contrast import AlignedCosine, SeqCo, View, represent
 
 
-class Watched(SeqCo):
-    """Adds two measurements to the log: whether all vectors point one way, and whether the attention chooses."""
-
-    @torch.no_grad()
-    def collapse_check(self, x: Tensor, y: Tensor, gen: Tensor | None = None) -> dict[str, float]:
-        online, target = self.views(x, y, gen, {})
-        offered, asking = online["gen"], target["y"]
-        found = {"mean vector": offered.vectors[offered.mask].mean(0).norm().item()}
-        if isinstance(self.similarity, AlignedCosine):
-            align = self.similarity.align
-            queries, keys = align.split(align.query(asking.vectors)), align.split(align.key(offered.vectors))
-            scores = (queries @ keys.mT / keys.size(-1) ** 0.5).masked_fill(~offered.mask[:, None, None], -torch.inf)
-            over_uniform = scores.softmax(-1).amax(-1).mean(1) * offered.mask.sum(1, keepdim=True)
-            found["attention peak"] = over_uniform[asking.mask].mean().item()
-        return super().collapse_check(x, y, gen) | found
-
-
-class NoStopGradient(Watched):
+class NoStopGradient(SeqCo):
     def views(
         self, x: Tensor, y: Tensor, gen: Tensor | None, states: Mapping[str, Tensor]
     ) -> tuple[dict[str, View], dict[str, View]]:
@@ -53,14 +39,32 @@ class SharpCosine(AlignedCosine):
 
 
 VARIANTS: dict[str, tuple[list[str], type[SeqCo], type[AlignedCosine]]] = {
-    "toy": ([], Watched, AlignedCosine),
+    "toy": ([], SeqCo, AlignedCosine),
     "nll-only": (["--contrast", "none"], SeqCo, AlignedCosine),
-    "no-momentum": (["--momentum", "0"], Watched, AlignedCosine),
+    "no-momentum": (["--momentum", "0"], SeqCo, AlignedCosine),
     "no-stop-gradient": ([], NoStopGradient, AlignedCosine),
-    "cls": (["--similarity", "cls"], Watched, AlignedCosine),
-    "sharp-attention": ([], Watched, SharpCosine),
+    "cls": (["--similarity", "cls"], SeqCo, AlignedCosine),
+    "sharp-attention": ([], SeqCo, SharpCosine),
 }
-COLUMNS = {"y-gen/matched": 3, "y-gen/mismatched": 3, "mean vector": 2, "attention peak": 1, "valid/rouge2": 1}
+COLUMNS = {"valid/rouge2": 1, "y-gen/matched": 3, "y-gen/mismatched": 3, "mean vector": 2, "directions": 0}
+
+
+@torch.no_grad()
+def spread(run: Path) -> dict[str, float]:
+    """Of the compared vectors of all validation summaries: the length of their mean, which is 1 if they are all the
+    same, and how many principal directions hold 90% of their variance."""
+    summarizer, saved = seqco.load(run / "last.pt", device="cpu"), torch.load(run / "last.pt", weights_only=True)
+    similarity = saved["config"]["settings"]["similarity"]
+    model = SeqCo(summarizer.bart, {"y-gen": 1.0}, similarity).eval()
+    model.load_state_dict(saved["state"])
+    summaries = [json.loads(line)["target"] for line in (run / "toy-valid.jsonl").read_text().splitlines()]
+    y = pad([summarizer.tokenizer.encode(summary) for summary in summaries], PAD)
+    view = model.views(y, y, y, {})[0]["y"]
+    vectors = view.vectors[:, 0] if similarity == "cls" else view.vectors[view.mask]
+    variances = torch.linalg.svdvals(vectors - vectors.mean(0)) ** 2
+    directions = 1 + (variances.cumsum(0) < 0.9 * variances.sum()).sum().item()
+    return {"mean vector": vectors.mean(0).norm().item(), "directions": directions}
+
 
 if __name__ == "__main__":
     print(f"| run | {' | '.join(COLUMNS)} |\n|---|{'---|' * len(COLUMNS)}")
@@ -70,5 +74,6 @@ if __name__ == "__main__":
             with contextlib.redirect_stdout(sys.stderr):
                 train_seqco.main(["--out", str(run), "--resume", *flags])
         last = json.loads((run / "log.jsonl").read_text().splitlines()[-1])
+        last |= spread(run) if "y-gen" in last else {}
         cells = (f"{last[key]:.{digits}f}" if key in last else "" for key, digits in COLUMNS.items())
         print(f"| {name} | {' | '.join(cells)} |", flush=True)

@@ -1,11 +1,12 @@
 import json
 import logging
+import socket
 import sys
 import warnings
 
 import pytest
 import torch
-from helpers import our_logits, random_batch, reference_bart, save_folder, their_logits, until_end
+from helpers import error_of, our_logits, random_batch, reference_bart, save_folder, their_logits, until_end
 from safetensors.torch import save_file
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
@@ -92,6 +93,16 @@ def test_a_missing_extra_says_what_to_install(folder, monkeypatch):
     for name, package in ((folder, "safetensors"), ("facebook/bart-base", "huggingface_hub")):
         with pytest.raises(ValueError, match=f"pip install {package}"):
             seqco.load(name)
+
+
+def test_no_network_is_one_line_and_no_retries(monkeypatch, tmp_path):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("time.sleep", lambda _: pytest.fail("it waited to try again"))
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # and never listens
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}/{{repo_id}}/{{revision}}/{{filename}}"
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", url)
+        assert "check the name and network" in error_of(main, "generate", "someone/model")
 
 
 def test_a_checkpoints_decoding_is_the_default(folder):

@@ -42,6 +42,7 @@ def read_examples(name: str, reading: Reading, tab_answers: bool = False) -> Ite
     """Read a file, `-` for standard input, or line-aligned files as `SOURCES,TARGETS`.
 
     With `tab_answers`, what follows the last tab in a line of plain text is an answer.
+    Nothing is read until an example is asked for, so a wrong model is reported before a pipe is waited for.
     """
     path, *target_paths = existing_paths(name)
     found = None if target_paths else read_records(path, reading)
@@ -50,9 +51,10 @@ def read_examples(name: str, reading: Reading, tab_answers: bool = False) -> Ite
         first = next(lines, None)
         if first is None or target_paths or not records.is_json_object(first):
             lines = chain([] if first is None else [first], lines)
-            return from_lines(path, lines, target_paths, tab_answers)
+            yield from from_lines(path, lines, target_paths, tab_answers)
+            return
         found = records.json_lines(path, chain([first], lines))  # JSON Lines under another name, or in a pipe
-    return from_records(path, found, reading)
+    yield from from_records(path, found, reading)
 
 
 def existing_paths(name: str) -> list[Path]:
