@@ -31,16 +31,16 @@ class Output(NamedTuple):
         return " ".join(word.token for words, _ in self.pieces for word in words)
 
     def text(self, show_spans: bool = False) -> str:
-        shown: list[Word] = []
+        shown: list[str] = []
         for words, copied in self.pieces:
-            words = list(words)
-            if not shown and words[0].text.islower():
-                words[0] = words[0]._replace(text=capitalized(words[0].text))
+            texts = [word.text for word in words]
+            if not shown and texts[0].islower():
+                texts[0] = capitalized(texts[0])
             if copied and show_spans:
-                words[0] = Word(words[0].token, "[" + words[0].text, words[0].start - 1)
-                words[-1] = words[-1]._replace(text=words[-1].text + "]")
-            shown += words
-        return one_line(join_words(shown))
+                texts[0] = "[" + texts[0]
+                texts[-1] += "]"
+            shown += texts
+        return one_line(join_words([word for words, _ in self.pieces for word in words], shown))
 
     def word_counts(self) -> Counter[str]:
         counts = Counter({"generated": 0, "copied alone": 0, "copied in spans": 0})

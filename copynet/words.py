@@ -60,10 +60,11 @@ def tokens_of(text: str, tokenized: bool = False) -> list[str]:
     return [word.token for word in split_words(text, tokenized)]
 
 
-def join_words(words: Sequence[Word]) -> str:
+def join_words(words: Sequence[Word], shown: Sequence[str] = ()) -> str:
+    """The words decide the spaces, even if other texts are `shown` in their places."""
     text = ""
-    for before, word in zip([None, *words], words):
+    for before, word, written in zip([None, *words], words, shown or [word.text for word in words]):
         touched = before is not None and before.start >= 0 and before.start + len(before.text) == word.start
         clings = before is None or touched or before.token in CLINGS_RIGHT or CLINGS_LEFT.fullmatch(word.token)
-        text += word.text if clings else " " + word.text
+        text += written if clings else " " + written
     return text

@@ -1,5 +1,7 @@
 """Raw text in, readable text out."""
 
+import itertools
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -96,3 +98,11 @@ def test_a_question_looks_typed():
     assert output.text(show_spans=True) == "Which English [the NATO base] [(est. 1952–60)] McCoy's NATO?"
     assert output.tokens() == "which english the nato base -lrb- est . 1952 -- 60 -rrb- mccoy 's nato ?"
     assert output.word_counts() == {"generated": 6, "copied alone": 0, "copied in spans": 10}
+
+
+@pytest.mark.parametrize("copies", list(itertools.product([False, True], repeat=3)))
+def test_brackets_change_no_space(copies):
+    for text in ("Peck made it", "Years 1952–60"):
+        first, second, *rest = split_words(text)
+        output = Output(list(zip([[first], [second], rest], copies)))
+        assert output.text(show_spans=True).replace("[", "").replace("]", "") == text

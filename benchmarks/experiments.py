@@ -1,0 +1,180 @@
+"""Rerun both papers' comparisons through the real trainers, and rebuild the tables of docs/results.md.
+
+python benchmarks/experiments.py DATA [--only 'squad-*' ...] [--lanes 2] [--folder runs/experiments]
+
+Each finished run leaves a small file in benchmarks/results and is not run again. An unfinished one is resumed.
+"""
+
+import argparse
+import csv
+import json
+import os
+import platform
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatch
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+from tables import RESULTS, ROOT, Result, write_tables
+
+from seqco.common.examples import read_examples
+from seqco.common.scores import Scorer
+from seqco.common.settings import Reading
+
+# ---- The plan. A run is named TASK-SYSTEM-SEED, and its last checkpoint is the one that is scored.
+
+TASKS = {
+    "squad": "train_copynet.py --preset squad-cpu --steps 4100 --valid-every 4100",
+    "compression": "train_copynet.py --preset squad-cpu --steps 560 --valid-every 560 --vocab-size 50000",
+    "scitldr": "train_seqco.py --preset scitldr --steps 80 --valid-every 80",
+}
+SYSTEMS = {  # seeds, flags
+    "squad-marginal": (2, "--copy span --objective marginal"),
+    "squad-gold": (2, "--copy span --objective gold"),
+    "squad-nqg+": (2, "--copy word --objective gold"),
+    "squad-nqg": (1, "--copy none --objective gold"),
+    "squad-s2s+att": (1, "--copy none --objective gold --features none"),
+    "compression-seqcopynet": (1, "--copy span --objective gold"),
+    "compression-unk_ps": (1, "--copy word --objective gold"),
+    "compression-s2s+att": (1, "--copy none --objective gold"),
+    "compression-seass": (1, "--copy none --objective gold --selective-gate"),
+    "scitldr-nll": (3, "--contrast none"),
+    "scitldr-y-gen": (3, "--contrast y-gen=0.008"),
+    "scitldr-y-gen-literal": (3, "--contrast y-gen=0.5"),
+    "scitldr-x-y": (1, "--contrast x-y=0.008"),
+    "scitldr-x-gen": (1, "--contrast x-gen=0.008"),
+    "scitldr-cls": (1, "--contrast y-gen=0.008 --similarity cls"),
+    "scitldr-decoder": (1, "--contrast y-gen-decoder=0.008"),
+    "scitldr-both": (1, "--contrast x-y=0.008 y-gen=0.008"),
+}
+# Decoding is chosen on `tuning`, the start of the dev set: by each SeqCopyNet run, and once for all SeqCo runs.
+PENALTIES = [f"--length-penalty {penalty}" for penalty in (0.5, 1, 1.5, 2, 2.5)]
+LENGTHS = [f"--min-length {length} --length-penalty {penalty}" for length in (12, 20, 28) for penalty in (1, 2)]
+CHOOSES_FOR_ALL = "scitldr-nll-0"
+
+
+def prepare(data: Path, folder: Path) -> dict[str, dict[str, Path]]:
+    """Each task's files, some of which are cut from the public ones."""
+    folder.mkdir(parents=True, exist_ok=True)
+    nqg, scitldr = data / "squad/nqg", data / "scitldr"
+    heads = {f"squad.{part}": (nqg / f"dev.txt.shuffle.dev.{part}", 2000) for part in ("source.txt", "target.txt")}
+    heads |= {f"squad.{part}": (nqg / f"dev.txt.shuffle.dev.{part}", 2000) for part in ("bio", "case")}
+    for name, (path, count) in (heads | {"scitldr.jsonl": (scitldr / "dev.jsonl", 200)}).items():
+        (folder / name).write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:count]))
+    with open(data / "compression/pairs.csv", encoding="utf-8", newline="") as file:
+        header, *rows = csv.reader(file)
+    for split, part in (("test", rows[:1000]), ("train", rows[1000:-500]), ("dev", rows[-500:])):
+        with open(folder / f"compression-{split}.csv", "w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([header, *part])
+    return {
+        "squad": {split: nqg / f"dev.txt.shuffle.{split}.source.txt" for split in ("dev", "test")}
+        | {"train": data / "squad/train-v1.1.json.gz", "tuning": folder / "squad.source.txt"},
+        "compression": {split: folder / f"compression-{split}.csv" for split in ("train", "dev", "test")}
+        | {"tuning": folder / "compression-dev.csv"},
+        "scitldr": {split: scitldr / f"{split}.jsonl" for split in ("train", "dev", "test")}
+        | {"tuning": folder / "scitldr.jsonl"},
+    }
+
+
+def python(*words: Any) -> str:
+    command, environment = [sys.executable, *map(str, words)], os.environ | {"OMP_NUM_THREADS": "1"}
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{' '.join(command)}\n{done.stderr}")
+    return done.stdout
+
+
+def evaluate(paper: str, model: Path | str, file: Path, flags: str = "", *more: Any) -> Result:
+    return json.loads(python("-m", paper, "evaluate", model, file, "--json", *flags.split(), *more))
+
+
+def tune(paper: str, run: Path, file: Path, choices: Sequence[str], metric: str) -> Result:
+    tried = {flags: evaluate(paper, run, file, flags)[metric] for flags in choices}
+    return {"decoding": max(tried, key=tried.__getitem__), "tried": tried}
+
+
+def score_copynet(task: str, run: Path, files: Mapping[str, Path]) -> Result:
+    result = tune("copynet", run, files["tuning"], PENALTIES, "bleu" if task == "squad" else "rouge2")
+    for split in ("dev", "test"):
+        result[split] = evaluate("copynet", run, files[split], result["decoding"])
+        result[f"{split} greedy"] = evaluate("copynet", run, files[split], "--beam 1")
+    return result
+
+
+def score_seqco(run: Path, files: Mapping[str, Path], decoding: str, seeds: int) -> Result:
+    result: Result = {"decoding": decoding}
+    for split in ("dev", "test") if seeds > 1 else ("test",):  # dev scores choose λ, which needs the seeds
+        (outputs := run / f"{split}.txt").unlink(missing_ok=True)
+        result[split] = evaluate("seqco", run, files[split], decoding, "--outputs", outputs)
+        scorer = Scorer([example.targets for example in read_examples(str(files[split]), Reading())])
+        rouges = scorer.statistics(outputs.read_text("utf-8").splitlines())[:, :3]
+        result[split]["examples"] = rouges.round(1).tolist()  # for the paired tests
+    return result
+
+
+def processor() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines() if sys.platform == "linux" else []
+    return next((line.partition(": ")[2] for line in lines if line.startswith("model name")), platform.processor())
+
+
+def experiment(name: str, all_files: Mapping[str, Mapping[str, Path]], folder: Path, choosing: Lock) -> None:
+    task, (system, _, seed) = name.partition("-")[0], name.rpartition("-")
+    (seeds, flags), files, run = SYSTEMS[system], all_files[task], folder / name
+    command = f"{TASKS[task]} {flags} --seed {seed} --valid-size 16"
+    python(*command.split(), "--train", files["train"], "--valid", files["tuning"], "--out", run, "--resume")
+    if task == "scitldr":
+        with choosing:
+            if not (chosen := RESULTS / "scitldr-decoding.json").exists():
+                if name != CHOOSES_FOR_ALL:
+                    return print(f"{name} is trained, and waits for {CHOOSES_FOR_ALL}: run this again", flush=True)
+                save(chosen, tune("seqco", run, files["tuning"], LENGTHS, "rouge2"))
+        result = score_seqco(run, files, json.loads(chosen.read_text())["decoding"], seeds)
+    else:
+        result = score_copynet(task, run, files)
+    log = [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
+    save(RESULTS / f"{name}.json", {"command": command, "processor": processor(), **result, "log": log})
+    return print(f"{name} is done", flush=True)
+
+
+def best_prefix(files: Mapping[str, Path]) -> None:
+    tried = {f"prefix-{n}": evaluate("copynet", f"prefix-{n}", files["dev"])["rouge2"] for n in range(8, 21, 2)}
+    best = max(tried, key=tried.__getitem__)
+    result = {"decoding": best, "tried": tried, "test": evaluate("copynet", best, files["test"])}
+    save(RESULTS / "compression-prefix-0.json", result)
+
+
+def save(path: Path, result: Result) -> None:
+    rounded = json.loads(json.dumps(result), parse_float=lambda text: float(f"{float(text):.5g}"))
+    lines = (f"{json.dumps(key)}: {json.dumps(value, separators=(',', ':'))}" for key, value in rounded.items())
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path, help="laid out as in docs/data.md")
+    parser.add_argument("--only", nargs="+", default=["*"], metavar="PATTERN", help="names of runs")
+    parser.add_argument("--lanes", type=int, default=2, help="runs at a time, on one thread each")
+    parser.add_argument("--folder", type=Path, default=ROOT / "runs/experiments")
+    arguments = parser.parse_args()
+    folder, lock = arguments.folder.resolve(), Lock()
+    files = prepare(arguments.data.resolve(), folder / "data")
+    RESULTS.mkdir(exist_ok=True)
+    names = [f"{system}-{seed}" for seed in range(3) for system, (seeds, _) in SYSTEMS.items() if seed < seeds]
+    names = [name for name in [*names, "compression-prefix-0"] if not (RESULTS / f"{name}.json").exists()]
+    with ThreadPoolExecutor(arguments.lanes) as lanes:
+        jobs = [
+            lanes.submit(experiment, name, files, folder, lock)
+            if "prefix" not in name
+            else lanes.submit(best_prefix, files["compression"])
+            for name in names
+            if any(fnmatch(name, pattern) for pattern in arguments.only)
+        ]
+    for job in jobs:
+        job.result()
+    write_tables()
