@@ -63,8 +63,8 @@ def prepare(data: Path, folder: Path) -> dict[str, dict[str, Path]]:
     """Each task's files, some of which are cut from the public ones."""
     folder.mkdir(parents=True, exist_ok=True)
     nqg, scitldr = data / "squad/nqg", data / "scitldr"
-    heads = {f"squad.{part}": (nqg / f"dev.txt.shuffle.dev.{part}", 2000) for part in ("source.txt", "target.txt")}
-    heads |= {f"squad.{part}": (nqg / f"dev.txt.shuffle.dev.{part}", 2000) for part in ("bio", "case")}
+    parts = ("source.txt", "target.txt", "bio", "case")
+    heads = {f"squad.{part}": (nqg / f"dev.txt.shuffle.dev.{part}", 2000) for part in parts}
     for name, (path, count) in (heads | {"scitldr.jsonl": (scitldr / "dev.jsonl", 200)}).items():
         (folder / name).write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:count]))
     with open(data / "compression/pairs.csv", encoding="utf-8", newline="") as file:
@@ -132,14 +132,15 @@ def experiment(name: str, all_files: Mapping[str, Mapping[str, Path]], folder: P
         with choosing:
             if not (chosen := RESULTS / "scitldr-decoding.json").exists():
                 if name != CHOOSES_FOR_ALL:
-                    return print(f"{name} is trained, and waits for {CHOOSES_FOR_ALL}: run this again", flush=True)
+                    print(f"{name} is trained, and waits for {CHOOSES_FOR_ALL}: run this again", flush=True)
+                    return
                 save(chosen, tune("seqco", run, files["tuning"], LENGTHS, "rouge2"))
         result = score_seqco(run, files, json.loads(chosen.read_text())["decoding"], seeds)
     else:
         result = score_copynet(task, run, files)
     log = [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
     save(RESULTS / f"{name}.json", {"command": command, "processor": processor(), **result, "log": log})
-    return print(f"{name} is done", flush=True)
+    print(f"{name} is done", flush=True)
 
 
 def best_prefix(files: Mapping[str, Path]) -> None:
