@@ -1,6 +1,6 @@
 """Time seqco and its peers in turn, on the same inputs and threads, and print the tables of docs/speed.md.
 
-python benchmarks/speed.py DATA [--device cuda] [--only decode start nll seqco copynet growth] [--rounds N]
+python benchmarks/speed.py DATA [--device cuda] [--only decode start profile nll seqco copynet growth] [--rounds N]
 
 It needs requirements-dev.txt and `pip install ctranslate2`, and a machine that is doing nothing else.
 """
@@ -8,7 +8,6 @@ It needs requirements-dev.txt and `pip install ctranslate2`, and a machine that 
 import argparse
 import json
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -16,7 +15,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).parent.parent
+from launch import ROOT, python
+
 Result = dict[str, Any]
 TRANSFORMERS_ONE_ARTICLE = """
 import sys
@@ -26,13 +26,6 @@ tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModelForSeq2SeqLM.fr
 inputs = tokenizer(sys.stdin.read(), truncation=True, max_length=1024, return_tensors="pt").to(device)
 print(tokenizer.decode(model.generate(**inputs)[0], skip_special_tokens=True).strip())
 """
-
-
-def python(*words: str, given: str = "") -> str:
-    done = subprocess.run([sys.executable, *words], input=given, capture_output=True, text=True, cwd=ROOT)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return done.stdout
 
 
 def workload(flags: argparse.Namespace, name: str, **options: Any) -> Callable[[], Result]:
@@ -86,14 +79,25 @@ def start(flags: argparse.Namespace) -> None:
     compare(flags, "one article, from process start", contenders)
 
 
+def profile(flags: argparse.Namespace) -> None:
+    for count in (16, 1):
+        found = workload(flags, "profile_decoding", count=count)()
+        print(f"\n| {count} articles | seconds | GFLOP/s | GB/s of weights or keys |\n|---|---|---|---|")
+        for name, (seconds, flops, read) in found["parts"].items():
+            print(f"| {name} | {seconds:.1f} | {flops / seconds / 1e9:.0f} | {read / seconds / 1e9:.0f} |")
+        print(f"| all else | {found['seconds'] - sum(part[0] for part in found['parts'].values()):.1f} | | |")
+    peaks = workload(flags, "peaks")()
+    print(f"| a large product; a plain sum | | {peaks['flops'] / 1e9:.0f} | {peaks['bytes'] / 1e9:.0f} |")
+
+
 def nll(flags: argparse.Namespace) -> None:
     work = {"file": "scitldr/train.jsonl", "size": 8, "updates": 3}
-    contenders = {"seqco, passes of 4": workload(flags, "update_ours", micro=4, **work)}
+    contenders = {f"seqco, passes of {n}": workload(flags, "update_ours", micro=n, **work) for n in (8, 4, 2)}
     for micro in (8, 4, 2):
         name = "transformers, padded" if micro == 8 else f"transformers, sorted, passes of {micro}"
         contenders[name] = workload(flags, "update_transformers", micro=micro, **work)
-    ours = compare(flags, "bart-base, an NLL update, 8 SciTLDR examples", contenders)["seqco, passes of 4"]
-    peak = workload(flags, "matrix_peak")()["flops_per_second"]
+    ours = compare(flags, "bart-base, an NLL update, 8 SciTLDR examples", contenders)["seqco, passes of 8"]
+    peak = workload(flags, "peaks")()["flops"]
     print(f"\nUseful work: {ours['flops'] / ours['seconds'] / 1e9:.0f} GFLOP/s, of a peak of {peak / 1e9:.0f}.")
 
 
@@ -132,13 +136,13 @@ def growth(flags: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (decode, start, nll, seqco, copynet, growth)}
+    parts = {part.__name__: part for part in (decode, start, profile, nll, seqco, copynet, growth)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=lambda name: str(Path(name).resolve()), help="laid out as in docs/data.md")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--rounds", type=int, default=1, help="the median is reported")
-    parser.add_argument("--peer-batches", type=int, nargs="+", default=[1, 8], help="for transformers' decoding")
+    parser.add_argument("--peer-batches", type=int, nargs="+", default=[1, 4], help="for transformers' decoding")
     arguments = parser.parse_args()
     for part in arguments.only:
         parts[part](arguments)

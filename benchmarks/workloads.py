@@ -13,9 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
+import seqco.bart
+import seqco.thrift
 from seqco import load
 from seqco.bart import EOS, PAD, BartConfig
 from seqco.common.batches import chunks, pad
@@ -49,6 +52,29 @@ def decode_ours(data: str, device: str, count: int, batch: int = 8, model: str =
     decoding = summarizer.decoding.overridden(DecodingFlags(**flags), 1024)
     tokens, seconds = timed(lambda: summarizer.search(texts, decoding, batch))
     return {"seconds": seconds, "tokens": tokens}
+
+
+def profile_decoding(data: str, device: str, count: int) -> Result:
+    """`decode_ours`, with the seconds, operations and bytes read of its matrix products and of its attention."""
+    parts, linear, attend = {}, seqco.thrift.linear, seqco.thrift.attend
+
+    def clocked(name: str, is_step: bool, flops: int, read: int, work: Callable[[], Tensor]) -> Tensor:
+        result, seconds = timed(work)
+        name = f"{'steps' if is_step else 'encoding'}: {name}"
+        parts[name] = [a + b for a, b in zip(parts.get(name, [0, 0, 0]), (seconds, flops, read))]
+        return result
+
+    def clocked_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        flops = 2 * x.numel() * len(weight)
+        return clocked("products", x.dim() == 3, flops, weight.nbytes, lambda: linear(x, weight, bias))
+
+    def clocked_attend(queries: Tensor, keys: Tensor, *rest: Any) -> Tensor:
+        flops, is_step = 4 * queries.numel() * keys.size(2), queries.size(2) == 4  # the beam
+        return clocked("attention", is_step, flops, 2 * keys.nbytes, lambda: attend(queries, keys, *rest))
+
+    seqco.bart.linear = seqco.thrift.linear = clocked_linear
+    seqco.bart.attend = clocked_attend
+    return decode_ours(data, device, count) | {"parts": parts}
 
 
 def decode_transformers(data: str, device: str, count: int, batch: int) -> Result:
@@ -102,12 +128,10 @@ def batches_of(path: str, size: int, updates: int) -> tuple[list[list[Pair]], fl
     return [list(batch) for batch in chunks(pairs, size)], seconds / updates
 
 
-def time_updates(
-    model: torch.nn.Module, backward: Callable[[list[Pair]], None], batches: list[list[Pair]], fused: bool | None
-) -> float:
+def time_updates(model: torch.nn.Module, backward: Callable[[list[Pair]], None], batches: list[list[Pair]]) -> float:
     """Mean seconds for an update. A short one first allocates the optimiser's state."""
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    optimizer = torch.optim.AdamW(trained, lr=1e-5, fused=fused)
+    optimizer = torch.optim.AdamW(trained, lr=1e-5, fused=True)
 
     def update(batch: list[Pair]) -> None:
         backward(batch)
@@ -139,7 +163,7 @@ def update_ours(data: str, device: str, file: str, size: int, updates: int, micr
             sums = model.train()(*(pad(rows[start : start + micro], PAD, device) for rows in (x, y, gen) if rows))
             model.loss({name: total / counts[name] for name, total in sums.items()}).backward()
 
-    seconds = time_updates(model, backward, batches, fused=True)
+    seconds = time_updates(model, backward, batches)
     flops = sum(useful_flops(bart.config, len(x), len(y)) for batch in batches for x, y in batch) / updates
     return {"seconds": seconds, "flops": flops, "bpe_seconds": bpe_seconds, "sampling": sum(sampling[1:]) / updates}
 
@@ -157,7 +181,7 @@ def update_transformers(data: str, device: str, file: str, size: int, updates: i
             share = sum(len(y) for _, y in part) / sum(len(y) for _, y in batch)
             (model(x, attention_mask=x != PAD, labels=y).loss * share).backward()
 
-    return {"seconds": time_updates(model, backward, batches, fused=None)}
+    return {"seconds": time_updates(model, backward, batches)}
 
 
 def useful_flops(config: BartConfig, source: int, target: int) -> float:
@@ -168,9 +192,11 @@ def useful_flops(config: BartConfig, source: int, target: int) -> float:
     return 6 * (config.encoder_layers * encoder + config.decoder_layers * decoder + target * width * config.vocab_size)
 
 
-def matrix_peak(data: str, device: str) -> Result:
-    a, b = torch.randn(2048, 3072, device=device), torch.randn(3072, 768, device=device)
-    return {"flops_per_second": 2 * 2048 * 3072 * 768 / min(timed(lambda: a @ b)[1] for _ in range(20))}
+def peaks(data: str, device: str) -> Result:
+    """The most arithmetic, and the most reading of memory, that torch does here in a second."""
+    a, b, large = (torch.randn(shape, device=device) for shape in ((2048, 3072), (3072, 768), 2**27))
+    product, total = (min(timed(work)[1] for _ in range(20)) for work in (lambda: a @ b, large.sum))
+    return {"flops": 2 * 2048 * 3072 * 768 / product, "bytes": large.nbytes / total}
 
 
 def update_copynet(data: str, device: str, copy: str, folder: str) -> Result:

@@ -2,9 +2,10 @@
 
 Shapes: B documents, S source tokens, T target tokens, K hypotheses for each document, D width, H heads,
 V vocabulary, N real tokens in a batch. A mask is True at what is real, or may be seen.
+The layers work on (N, D), with no padding. A `Packing` makes that a rectangle for attention, and back.
 """
 
-import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
+
+from seqco.thrift import NO_PADDING, Dropout, Linear, Packing, attend, linear, pieces
 
 BOS, PAD, EOS = 0, 1, 2  # <s>, <pad>, </s>
 POSITION_OFFSET = 2  # BART's first two position vectors are never used
@@ -46,11 +49,17 @@ class Bart(nn.Module):
     def encode(self, source: Tensor) -> Tensor:
         """Eq. 1: (B, S) tokens to (B, S, D) states."""
         mask = source != PAD
+        packed = [self.encode_piece(piece) for piece in pieces(source, mask, self.config.width)]
+        return Packing(mask).pad(torch.cat(packed))
+
+    def encode_piece(self, source: Tensor) -> Tensor:
+        """Some of a batch's rows, to the (N, D) states of their real tokens."""
+        mask = source != PAD
         packing = Packing(mask)
         x = self.embed(self.encoder, packing.pack(source), packing.pack(positions_of(source)))  # (N, D)
         for layer in self.encoder.layers:
-            x = self.run(layer, x, mask[:, None], packing)
-        return packing.pad(x)
+            x = self.run_layer(layer, x, mask[:, None], packing)
+        return x
 
     def decode(self, target: Tensor, states: Tensor, source_mask: Tensor) -> Tensor:
         """Eq. 3: (B, T, D) states, each of which predicts its token of `target` from the tokens before it."""
@@ -59,7 +68,7 @@ class Bart(nn.Module):
         causal = torch.ones(1, target.size(1), target.size(1), dtype=torch.bool, device=target.device).tril()
         x = self.embed(self.decoder, packing.pack(previous), packing.pack(positions_of(target)))  # (N, D)
         for layer, source in zip(self.decoder.layers, self.source_keys_values(states, source_mask)):
-            x = self.run(layer, x, causal, source, source_mask[:, None], packing)
+            x = self.run_layer(layer, x, causal, source, source_mask[:, None], packing)
         return packing.pad(x)
 
     def logits(self, states: Tensor) -> Tensor:
@@ -69,7 +78,8 @@ class Bart(nn.Module):
     def start(self, source: Tensor, hypotheses: int, steps: int) -> "Cache":
         """Encode (B, S) tokens, and make room for decoding them for so many steps."""
         mask = source != PAD
-        layers = self.source_keys_values(self.encode(source), mask)
+        projected = self.source_keys_values(self.encode(source), mask)
+        layers = [(keys.contiguous(), values.contiguous()) for keys, values in projected]  # every step reads them
         shape = (len(source), self.config.heads, steps * hypotheses, self.config.width // self.config.heads)
         past = [(keys.new_empty(shape), values.new_empty(shape)) for keys, values in layers]
         return Cache(layers, mask[:, None], past, mask.new_ones(len(source), hypotheses, 0))
@@ -81,19 +91,21 @@ class Bart(nn.Module):
             x = layer(x, cache.ancestry, source, cache.source_mask, NO_PADDING, past)
         return self.logits(x)
 
-    def source_keys_values(self, states: Tensor, source_mask: Tensor) -> list[KeysValues]:
+    def source_keys_values(self, states: Tensor, source_mask: Tensor) -> Iterator[KeysValues]:
         """The encoder's states as each decoder layer's cross-attention sees them."""
         packing = Packing(source_mask)
         packed = packing.pack(states)
         layers: Any = self.decoder.layers
-        return [layer.cross_attention.keys_values(packed, packing) for layer in layers]
+        return (layer.cross_attention.keys_values(packed, packing) for layer in layers)
 
     def embed(self, stack: "Stack", tokens: Tensor, positions: Tensor) -> Tensor:
         scale = self.config.width**0.5 if self.config.scale_embedding else 1.0
-        x = F.embedding(tokens, self.embedding) * scale + F.embedding(positions + POSITION_OFFSET, stack.positions)
+        # Sparse: a few rows are added to the output layer's gradient, and no second (V, D) table is made.
+        x = F.embedding(tokens, self.embedding, sparse=True) * scale
+        x = x + F.embedding(positions + POSITION_OFFSET, stack.positions)
         return stack.dropout(stack.norm(x))
 
-    def run(self, layer: nn.Module, *inputs: Any) -> Tensor:
+    def run_layer(self, layer: nn.Module, *inputs: Any) -> Tensor:
         if self.checkpoint_activations and torch.is_grad_enabled():
             # Not reentrant: in that mode DistributedDataParallel mishandles a layer that runs twice, as SeqCo's do.
             return checkpoint(layer, *inputs, use_reentrant=False)
@@ -119,7 +131,7 @@ class Stack(nn.Module):
         super().__init__()
         self.positions = nn.Parameter(torch.empty(config.positions + POSITION_OFFSET, config.width))
         self.norm = nn.LayerNorm(config.width)
-        self.dropout = nn.Dropout(0.0)
+        self.dropout = Dropout()
         self.layers = nn.ModuleList(layers)
 
 
@@ -129,7 +141,7 @@ class EncoderLayer(nn.Module):
         self.attention, self.attention_norm = Attention(config.width, config.heads), AddNorm(config.width)
         self.feed_forward, self.feed_forward_norm = FeedForward(config.width, config.hidden), AddNorm(config.width)
 
-    def forward(self, x: Tensor, mask: Tensor, packing: "Packing") -> Tensor:
+    def forward(self, x: Tensor, mask: Tensor, packing: Packing) -> Tensor:
         x = self.attention_norm.add(x, self.attention(x, self.attention.keys_values(x, packing), mask, packing))
         return self.feed_forward_norm.add(x, self.feed_forward(x))
 
@@ -147,7 +159,7 @@ class DecoderLayer(nn.Module):
         mask: Tensor,
         source: KeysValues,
         source_mask: Tensor,
-        packing: "Packing",
+        packing: Packing,
         past: KeysValues | None = None,
     ) -> Tensor:
         keys_values = self.attention.keys_values(x, packing)
@@ -166,18 +178,14 @@ class Attention(nn.Module):
         super().__init__()
         self.heads = heads
         self.query, self.key, self.value, self.output = (Linear(width, width) for _ in range(4))
-        self.dropout = nn.Dropout(0.0)
+        self.dropout = Dropout()
 
-    def keys_values(self, x: Tensor, packing: "Packing") -> KeysValues:
-        # Contiguous, so that each head's keys lie together: decoding reads them again at every step.
-        keys, values = (self.split(packing.pad(project(x))).contiguous() for project in (self.key, self.value))
-        return keys, values
+    def keys_values(self, x: Tensor, packing: Packing) -> KeysValues:
+        return self.split(packing.pad(self.key(x))), self.split(packing.pad(self.value(x)))
 
-    def forward(self, x: Tensor, keys_values: KeysValues, mask: Tensor, packing: "Packing") -> Tensor:
+    def forward(self, x: Tensor, keys_values: KeysValues, mask: Tensor, packing: Packing) -> Tensor:
         """`mask` is (B or 1, queries or 1, keys)."""
-        queries = self.split(packing.pad(self.query(x)))
-        rate = self.dropout.p if self.training else 0.0
-        mixed = F.scaled_dot_product_attention(queries, *keys_values, attn_mask=mask[:, None], dropout_p=rate)
+        mixed = attend(self.split(packing.pad(self.query(x))), *keys_values, mask[:, None], self.dropout)
         return self.output(packing.pack(mixed.transpose(1, 2).flatten(2)))
 
     def split(self, x: Tensor) -> Tensor:
@@ -198,50 +206,14 @@ class AddNorm(nn.LayerNorm):
 
     def __init__(self, width: int) -> None:
         super().__init__(width)
-        self.dropout = nn.Dropout(0.0)
+        self.dropout = Dropout()
 
     def add(self, x: Tensor, change: Tensor) -> Tensor:
         return self(x + self.dropout(change))
 
 
-class Linear(nn.Linear):
-    def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight, self.bias)
-
-
-def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """`F.linear`. For the few rows of a decoding step, a CPU is up to twice as fast with the weight on the left."""
-    if x.is_cpu and not torch.is_grad_enabled() and x.numel() <= 128 * x.size(-1):
-        product = torch.addmm(bias[:, None], weight, x.flatten(0, -2).T)  # (outputs, rows)
-        return product.T.contiguous().unflatten(0, x.shape[:-1])
-    return F.linear(x, weight, bias)
-
-
 def positions_of(tokens: Tensor) -> Tensor:
     return torch.arange(tokens.size(1), device=tokens.device).expand_as(tokens)
-
-
-class Packing:
-    """Moves between (B, T, ...) and (N, ...), a batch's real tokens alone.
-
-    Only attention needs the rectangle. Everything else works token by token, and so spends nothing on padding.
-    """
-
-    def __init__(self, mask: Tensor | None) -> None:
-        self.shape = () if mask is None else mask.shape
-        self.real = None if mask is None else mask.flatten().nonzero()[:, 0]  # (N,)
-
-    def pack(self, padded: Tensor) -> Tensor:
-        return padded if self.real is None else padded.flatten(0, 1).index_select(0, self.real)
-
-    def pad(self, packed: Tensor) -> Tensor:
-        if self.real is None:
-            return packed
-        zeros = packed.new_zeros(math.prod(self.shape), packed.size(1))
-        return zeros.index_copy_(0, self.real, packed).unflatten(0, self.shape)
-
-
-NO_PADDING = Packing(None)
 
 
 @dataclass
@@ -270,9 +242,19 @@ class Cache:
         """Hypothesis k of document b now continues hypothesis `parents[b, k]`."""
         self.ancestry = self.ancestry.take_along_dim(parents[:, :, None], dim=1)
 
-    def keep(self, documents: Tensor) -> None:
-        """Go on with only these documents. Layer by layer, so that the cache is never in memory twice."""
-        self.source_mask, self.ancestry = self.source_mask[documents], self.ancestry[documents]
-        for layers in (self.source, self.past):
-            for index, (keys, values) in enumerate(layers):
-                layers[index] = keys.index_select(0, documents), values.index_select(0, documents)
+    def keep(self, going: Tensor) -> Tensor:
+        """Go on with the documents that are True in (B,), and return the places that they had.
+
+        The last of them move into the gaps, so that the keys of all the others stay where they are.
+        """
+        kept = going.nonzero()[:, 0]
+        gaps, movers = (~going[: len(kept)]).nonzero()[:, 0], kept[kept >= len(kept)]
+
+        def close_up(rows: Tensor) -> Tensor:
+            rows[gaps] = rows[movers]
+            return rows[: len(kept)]
+
+        self.source = [(close_up(keys), close_up(values)) for keys, values in self.source]
+        self.past = [(close_up(keys), close_up(values)) for keys, values in self.past]
+        self.source_mask, self.ancestry = close_up(self.source_mask), close_up(self.ancestry)
+        return close_up(torch.arange(len(going), device=going.device))

@@ -12,7 +12,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from seqco.bart import NO_PADDING, PAD, Attention, Bart
+from seqco.bart import PAD, Attention, Bart
+from seqco.thrift import NO_PADDING
 
 # The four similarity terms of Eq. 15, and the two views that each compares. f^D makes the "decoder" views.
 PAIRS = {

@@ -32,12 +32,11 @@ def sample(bart: Bart, source: Tensor, noise: Tensor) -> list[list[int]]:
         tokens = (cumulative <= noise[documents, position, None] * cumulative[:, -1:]).sum(-1, keepdim=True)
         tokens = tokens.clamp(EOS, logits.size(1) - 1)  # in range even if the model has diverged to NaN
         samples[documents, position] = tokens[:, 0]
-        going = (tokens[:, 0] != EOS).nonzero()[:, 0]
-        if len(going) == 0:
+        if not (going := tokens[:, 0] != EOS).all():  # finished documents leave the batch
+            kept = cache.keep(going)
+            documents, tokens = documents[kept], tokens[kept]
+        if len(documents) == 0:
             break
-        if len(going) < len(documents):
-            documents, tokens = documents[going], tokens[going]
-            cache.keep(going)
     return [[BOS, *row[: row.index(EOS) + 1]] for row in samples.tolist()]
 
 
@@ -71,12 +70,12 @@ def beam_search(bart: Bart, source: Tensor, decoding: Decoding) -> list[list[int
         tokens = tokens.take_along_dim(live[:, :, None], dim=1)
         cache.follow(parents.gather(1, live))
 
-        going = is_going(sums[:, 0] / length**decoding.length_penalty, finished[:, -1], decoding).nonzero()[:, 0]
-        if len(going) == 0:
+        going = is_going(sums[:, 0] / length**decoding.length_penalty, finished[:, -1], decoding)
+        if not going.all():
+            kept = cache.keep(going)
+            documents, tokens, sums, finished = documents[kept], tokens[kept], sums[kept], finished[kept]
+        if len(documents) == 0:
             break
-        if len(going) < len(documents):  # finished documents leave the batch
-            documents, tokens, sums, finished = documents[going], tokens[going], sums[going], finished[going]
-            cache.keep(going)
     return [row[: row.index(EOS) + 1] if EOS in row else row for row in best[:, 1:].tolist()]
 
 

@@ -42,3 +42,17 @@ def test_activation_checkpointing_saves_fewer_tensors_and_changes_no_gradient():
         gradients[bart.checkpoint_activations] = torch.autograd.grad(loss, list(bart.parameters()))
     torch.testing.assert_close(gradients[True], gradients[False])
     assert len(saved[True]) < len(saved[False]) / 2
+
+
+@torch.no_grad()
+def test_documents_that_stay_in_a_cache_keep_their_own_keys():
+    bart = our_copy(reference_bart())
+    source, tokens = random_batch([9, 3, 5, 7], 300), random_batch([4] * 4, 300)[:, 1:3]
+    whole = bart.start(source, 2, 2)
+    expected = [bart.step(tokens, whole) for _ in range(2)][1]
+    for going in torch.cartesian_prod(*[torch.tensor([False, True])] * 4)[1:]:
+        cache = bart.start(source, 2, 2)
+        bart.step(tokens, cache)
+        kept = cache.keep(going)
+        assert sorted(kept.tolist()) == going.nonzero()[:, 0].tolist()
+        torch.testing.assert_close(bart.step(tokens[kept], cache), expected[kept])

@@ -1,5 +1,6 @@
 """One process or many: the device, the precision, and the few things that processes tell each other."""
 
+import importlib
 import os
 import re
 import sys
@@ -95,6 +96,8 @@ def join_world(device_name: str, precision: str) -> Iterator[World]:
         native_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
         torch.backends.cuda.enable_cudnn_sdp(False)  # it plans anew for every shape, and our shapes keep changing
     if size > 1:
+        # Imported later, as an optimiser would, this holds on to the group, whose threads can then abort Python's exit.
+        importlib.import_module("torch.distributed.nn")
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     yield World(device, precision == "bf16" or (precision == "auto" and native_bf16), rank, size)
     if size > 1:  # not after an error, when it could wait for a peer that is gone
