@@ -56,7 +56,8 @@ def decode_ours(data: str, device: str, count: int, batch: int = 8, model: str =
 
 def profile_decoding(data: str, device: str, count: int) -> Result:
     """`decode_ours`, with the seconds, operations and bytes read of its matrix products and of its attention."""
-    parts, linear, attend = {}, seqco.thrift.linear, seqco.thrift.attend
+    parts: dict[str, list[float]] = {}
+    linear, attend = seqco.thrift.linear, seqco.thrift.attend
 
     def clocked(name: str, is_step: bool, flops: int, read: int, work: Callable[[], Tensor]) -> Tensor:
         result, seconds = timed(work)
@@ -68,9 +69,10 @@ def profile_decoding(data: str, device: str, count: int) -> Result:
         flops = 2 * x.numel() * len(weight)
         return clocked("products", x.dim() == 3, flops, weight.nbytes, lambda: linear(x, weight, bias))
 
-    def clocked_attend(queries: Tensor, keys: Tensor, *rest: Any) -> Tensor:
+    def clocked_attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, dropout: Any) -> Tensor:
         flops, is_step = 4 * queries.numel() * keys.size(2), queries.size(2) == 4  # the beam
-        return clocked("attention", is_step, flops, 2 * keys.nbytes, lambda: attend(queries, keys, *rest))
+        read = keys.nbytes + values.nbytes
+        return clocked("attention", is_step, flops, read, lambda: attend(queries, keys, values, mask, dropout))
 
     seqco.bart.linear = seqco.thrift.linear = clocked_linear
     seqco.bart.attend = clocked_attend

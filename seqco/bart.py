@@ -100,8 +100,8 @@ class Bart(nn.Module):
 
     def embed(self, stack: "Stack", tokens: Tensor, positions: Tensor) -> Tensor:
         scale = self.config.width**0.5 if self.config.scale_embedding else 1.0
-        # Sparse: a few rows are added to the output layer's gradient, and no second (V, D) table is made.
-        x = F.embedding(tokens, self.embedding, sparse=True) * scale
+        # A sparse gradient is a few rows to add to the output layer's, and spares a CPU another (V, D) table.
+        x = F.embedding(tokens, self.embedding, sparse=tokens.is_cpu) * scale
         x = x + F.embedding(positions + POSITION_OFFSET, stack.positions)
         return stack.dropout(stack.norm(x))
 
