@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -197,10 +198,7 @@ def target_of(pairs: Sequence[tuple[Source, list[Word]]], generator: Generator) 
 def set_up(run: Run, settings: Settings, world: World) -> tuple[Data, Generator]:
     """The data, and the model to start from. A named model is loaded first, as a wrong name should fail at once."""
     start = run.last if run.resumed else settings.init
-    generator = load_generator(start, world.device) if start else None
-    for name in ("copy", "longest_span", "selective_gate") if generator else ():
-        value = getattr(generator and generator.model.config, name)
-        check(getattr(settings, name) == value, f"{start} has {flag_name(name)} {value}; give this run the same")
+    generator = load_to_continue(start, settings, world) if start else None
     files = run.data_settings(toy_splits)
     first = list(islice(read_examples(files.train[0], settings, tab_answers=True), 100))
     questions = generator.asks_questions if generator else 2 * sum(map(has_answer, first)) >= len(first) > 0
@@ -215,6 +213,14 @@ def set_up(run: Run, settings: Settings, world: World) -> tuple[Data, Generator]
     generator.model.set_dropout(settings.dropout, readout_only=settings.dropout_on == "readout")
     describe(data, generator, settings)
     return data, generator
+
+
+def load_to_continue(start: str | Path, settings: Settings, world: World) -> Generator:
+    generator = load_generator(start, world.device)
+    for name in ("copy", "longest_span", "selective_gate"):
+        value = getattr(generator.model.config, name)
+        check(getattr(settings, name) == value, f"{start} has {flag_name(name)} {value}; give this run the same")
+    return generator
 
 
 def new_generator(data: Data, questions: bool, features: Sequence[str], settings: Settings) -> Generator:

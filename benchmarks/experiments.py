@@ -8,9 +8,7 @@ Each finished run leaves a small file in benchmarks/results and is not run again
 import argparse
 import csv
 import json
-import os
 import platform
-import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,7 +19,8 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from tables import RESULTS, ROOT, Result, write_tables
+from launch import ROOT, python
+from tables import RESULTS, Result, write_tables
 
 from seqco.common.examples import read_examples
 from seqco.common.scores import Scorer
@@ -82,16 +81,8 @@ def prepare(data: Path, folder: Path) -> dict[str, dict[str, Path]]:
     }
 
 
-def python(*words: Any) -> str:
-    command, environment = [sys.executable, *map(str, words)], os.environ | {"OMP_NUM_THREADS": "1"}
-    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{' '.join(command)}\n{done.stderr}")
-    return done.stdout
-
-
 def evaluate(paper: str, model: Path | str, file: Path, flags: str = "", *more: Any) -> Result:
-    return json.loads(python("-m", paper, "evaluate", model, file, "--json", *flags.split(), *more))
+    return json.loads(python("-m", paper, "evaluate", model, file, "--json", *flags.split(), *more, threads=1))
 
 
 def tune(paper: str, run: Path, file: Path, choices: Sequence[str], metric: str) -> Result:
@@ -127,7 +118,7 @@ def experiment(name: str, all_files: Mapping[str, Mapping[str, Path]], folder: P
     task, (system, _, seed) = name.partition("-")[0], name.rpartition("-")
     (seeds, flags), files, run = SYSTEMS[system], all_files[task], folder / name
     command = f"{TASKS[task]} {flags} --seed {seed} --valid-size 16"
-    python(*command.split(), "--train", files["train"], "--valid", files["tuning"], "--out", run, "--resume")
+    python(*command.split(), "--train", files["train"], "--valid", files["tuning"], "--out", run, "--resume", threads=1)
     if task == "scitldr":
         with choosing:
             if not (chosen := RESULTS / "scitldr-decoding.json").exists():

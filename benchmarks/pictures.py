@@ -5,8 +5,11 @@ python benchmarks/pictures.py copying RUN                 a SeqCopyNet that asks
 """
 
 import json
+import math
 import sys
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from matplotlib.figure import Figure
@@ -27,17 +30,24 @@ EXAMPLE = Example("Ada Lovelace published her notes on the Analytical Engine in 
 
 
 def similarity(*named_runs: str) -> None:
-    figure = Figure(figsize=(3.1 * len(named_runs), 3), layout="constrained")
-    for named, axes in zip(named_runs, figure.subplots(1, len(named_runs), sharey=True, squeeze=False)[0]):
-        name, _, run = named.partition("=")
-        log = [json.loads(line) for line in Path(run, "log.jsonl").read_text().splitlines()]
+    panels = []
+    for name, _, run in (named.rpartition("=") for named in named_runs):
+        panels.append((name, "y-gen", [json.loads(line) for line in Path(run, "log.jsonl").read_text().splitlines()]))
+    draw_similarities(panels, "similarity.png")
+
+
+def draw_similarities(panels: Sequence[tuple[str, str, list[dict[str, Any]]]], file: str) -> None:
+    """A panel is a title, a pair and a run's log."""
+    rows, columns = math.ceil(len(panels) / 4), min(len(panels), 4)
+    figure = Figure(figsize=(3 * columns, 2.8 * rows), layout="constrained")
+    for number, (title, pair, log) in enumerate(panels):
+        axes = figure.add_subplot(rows, columns, number + 1)
         for kind, style in (("matched", "-"), ("mismatched", "--")):
-            axes.plot([line["step"] for line in log], [line[f"y-gen/{kind}"] for line in log], style, label=kind)
-        axes.set(title=name, xlabel="update")
+            axes.plot([line["step"] for line in log], [line[f"{pair}/{kind}"] for line in log], style, label=kind)
+        axes.set(title=title, xlabel="update", ylabel="" if number % columns else "similarity", ylim=(-0.2, 1.05))
         axes.grid(alpha=0.3)
-    figure.axes[0].set_ylabel("similarity of y and ŷ")
     figure.axes[0].legend()
-    figure.savefig(PICTURES / "similarity.png", dpi=100)
+    figure.savefig(PICTURES / file, dpi=100)
 
 
 @torch.no_grad()

@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
+from launch import ROOT
 
 
 def sentences(words: int) -> list[str]:

@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
+from launch import ROOT
+from pictures import draw_similarities
 
-ROOT = Path(__file__).parent.parent
+from seqco.common.scores import p_values, resampled
+
 RESULTS = ROOT / "benchmarks/results"
 Result = dict[str, Any]
 
@@ -70,24 +71,22 @@ def compression() -> Iterator[list[str]]:
         yield [label, f"`{run['decoding']}`", rouges(run.get("test greedy")), rouges(run["test"]), interval]
 
 
-def resampled(runs: Sequence[Result]) -> tuple[np.ndarray, np.ndarray]:
-    """The (3,) test ROUGE averaged over seeds, and its (1000, 3) bootstrap. Every system meets the same resamples."""
+def bootstrap(runs: Sequence[Result]) -> tuple[np.ndarray, np.ndarray]:
+    """The (3,) test ROUGE averaged over seeds, and its resamples."""
     examples = np.mean([run["test"]["examples"] for run in runs], axis=0)
-    picks = np.random.default_rng(0).integers(len(examples), size=(1000, len(examples)))
-    return examples.mean(0), examples[picks].mean(1)
+    return examples.mean(0), resampled(examples, lambda rows: rows.mean(0))
 
 
 def scitldr() -> Iterator[list[str]]:
     yield ["test, mean of the seeds", "seeds", "ROUGE-1", "ROUGE-2", "ROUGE-L", "ROUGE-2 less NLL's", "p"]
     systems = dict(finished("scitldr", SCITLDR))
     for label, runs in systems.items():
-        scores, samples = resampled(runs)
+        scores, samples = bootstrap(runs)
         row = [f"{score:.2f} ± {1.96 * spread:.1f}" for score, spread in zip(scores, samples.std(0))]
         # Against the same seeds, which decide the examples that a run sees.
-        base, base_samples = resampled(systems[SCITLDR["nll"]][: len(runs)])
+        base, base_samples = bootstrap(systems[SCITLDR["nll"]][: len(runs)])
         difference, differences = (scores - base)[1], (samples - base_samples)[:, 1]
-        p = ((abs(differences - difference) >= abs(difference)).sum() + 1) / (len(differences) + 1)
-        paired = [f"{difference:+.2f} ± {1.96 * differences.std():.1f}", f"{p:.2f}"]
+        paired = [f"{difference:+.2f} ± {1.96 * differences.std():.1f}", f"{p_values(difference, differences):.2f}"]
         yield [label, str(len(runs)), *row, *(paired if label != SCITLDR["nll"] else ["", ""])]
 
 
@@ -99,25 +98,11 @@ def scitldr_details() -> Iterator[list[str]]:
         yield [label, each(runs, "dev", "rouge2"), each(runs, "test", "rouge2"), novel, f"{seconds:.0f}"]
 
 
-def draw_similarities() -> None:
-    panels = [
-        (label, name.removesuffix("/matched"), runs[0]["log"])
-        for label, runs in finished("scitldr", SCITLDR)
-        for name in runs[0]["log"][0]
-        if name.endswith("/matched")
-    ]
-    if not panels:
-        return
-    rows = (len(panels) + 3) // 4
-    figure = Figure(figsize=(11, 2.7 * rows), layout="constrained")
-    for number, (label, pair, log) in enumerate(panels, 1):
-        axes = figure.add_subplot(rows, 4, number)
-        for kind, style in (("matched", "-"), ("mismatched", "--")):
-            axes.plot([line["step"] for line in log], [line[f"{pair}/{kind}"] for line in log], style, label=kind)
-        axes.set(title=f"{label}: {pair}" if " and " in label else label, xlabel="update", ylim=(-0.1, 1.05))
-        axes.grid(alpha=0.3)
-    figure.axes[0].legend()
-    figure.savefig(ROOT / "docs/pictures/scitldr.png", dpi=100)
+def similarity_panels() -> Iterator[tuple[str, str, list[Result]]]:
+    for label, runs in finished("scitldr", SCITLDR):
+        pairs = [name.removesuffix("/matched") for name in runs[0]["log"][0] if name.endswith("/matched")]
+        for pair in pairs:
+            yield f"{label}: {pair}" if len(pairs) > 1 else label, pair, runs[0]["log"]
 
 
 def markdown(rows: Iterable[list[str]]) -> str:
@@ -133,4 +118,5 @@ def write_tables() -> None:
         marked = rf"(?<=<!-- {table.__name__} -->\n\n)(\|.*\n)+"
         text = re.sub(marked, markdown(table()), text)
     page.write_text(text, "utf-8")
-    draw_similarities()
+    if panels := list(similarity_panels()):
+        draw_similarities(panels, "scitldr.png")

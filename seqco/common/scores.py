@@ -1,6 +1,6 @@
 """The one scorer: ROUGE from rouge-score and BLEU from sacrebleu, with bootstrap intervals and a paired test."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.metadata import version
@@ -90,27 +90,21 @@ class Scorer:
         bleu = BLEU.compute_bleu(counts[:4], counts[4:8], counts[8], counts[9], smooth_method=smoothing)
         return np.array([*statistics[:, :4].mean(0), min(bleu.score, 100)])
 
-    def resampled(self, statistics: np.ndarray) -> np.ndarray:
-        """(RESAMPLES, 5). The seed is fixed, so every system meets the same resamples, which pairs them."""
-        random, count = np.random.default_rng(0), len(statistics)
-        return np.array([self.totals(statistics[random.integers(count, size=count)]) for _ in range(RESAMPLES)])
-
     def scores(self, outputs: Sequence[str]) -> dict[str, float]:
         return dict(zip(METRICS, self.totals(self.statistics(outputs)).tolist()))
 
     def report(self, outputs: Sequence[str], against: Sequence[str] | None = None) -> dict[str, Any]:
         """Scores with 95% intervals, and a two-sided paired bootstrap test against a second system's outputs."""
         statistics = self.statistics(outputs)
-        scores, samples = self.totals(statistics), self.resampled(statistics)
+        scores, samples = self.totals(statistics), resampled(statistics, self.totals)
         report = by_metric(scores) | {"n": len(outputs), "intervals": intervals(samples)}
         if against is not None:
             other = self.statistics(against)
-            difference, differences = scores - self.totals(other), samples - self.resampled(other)
-            as_extreme = (abs(differences - difference) >= abs(difference)).sum(0)  # centred: as if none were real
+            difference, differences = scores - self.totals(other), samples - resampled(other, self.totals)
             report["against"] = by_metric(self.totals(other)) | {
                 "difference": by_metric(difference),
                 "intervals": intervals(differences),
-                "p": by_metric((as_extreme + 1) / (RESAMPLES + 1)),
+                "p": by_metric(p_values(difference, differences)),
             }
         return report | {
             "output_words": float(np.mean([len(output.split()) for output in outputs])),
@@ -138,6 +132,17 @@ class Scorer:
                 written, given = (set(zip(*(words[start:] for start in range(n)))) for words in texts)
                 found += [100 * len(written - given) / len(written)] if written else []
         return {str(n): float(np.mean(found or [0])) for n, found in shares.items()}
+
+
+def resampled(statistics: np.ndarray, totals: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """(RESAMPLES, scores). The seed is fixed, so every system meets the same resamples, which pairs them."""
+    random, count = np.random.default_rng(0), len(statistics)
+    return np.array([totals(statistics[random.integers(count, size=count)]) for _ in range(RESAMPLES)])
+
+
+def p_values(difference: np.ndarray, resampled_differences: np.ndarray) -> np.ndarray:
+    centred = resampled_differences - difference  # as if no difference were real
+    return ((abs(centred) >= abs(difference)).sum(0) + 1) / (RESAMPLES + 1)
 
 
 def by_metric(values: np.ndarray) -> dict[str, Any]:
