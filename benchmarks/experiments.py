@@ -31,8 +31,10 @@ from seqco.common.settings import Reading
 TASKS = {
     "squad": "train_copynet.py --preset squad-cpu --steps 4100 --valid-every 4100",
     "compression": "train_copynet.py --preset squad-cpu --steps 560 --valid-every 560 --vocab-size 50000",
-    "scitldr": "train_seqco.py --preset scitldr --steps 80 --valid-every 80",
+    "scitldr": "train_seqco.py --preset scitldr --steps 80 --valid-every 80 --save-every 80 --micro-batch-size 8",
 }
+# For SeqCo's training and decoding. On a processor without bf16 instructions, fp32 is much the faster.
+PRECISION = "--precision bf16"
 SYSTEMS = {  # seeds, flags
     "squad-marginal": (2, "--copy span --objective marginal"),
     "squad-gold": (2, "--copy span --objective gold"),
@@ -82,6 +84,7 @@ def prepare(data: Path, folder: Path) -> dict[str, dict[str, Path]]:
 
 
 def evaluate(paper: str, model: Path | str, file: Path, flags: str = "", *more: Any) -> Result:
+    flags += f" {PRECISION}" if paper == "seqco" else ""
     return json.loads(python("-m", paper, "evaluate", model, file, "--json", *flags.split(), *more, threads=1))
 
 
@@ -117,7 +120,7 @@ def processor() -> str:
 def experiment(name: str, all_files: Mapping[str, Mapping[str, Path]], folder: Path, choosing: Lock) -> None:
     task, (system, _, seed) = name.partition("-")[0], name.rpartition("-")
     (seeds, flags), files, run = SYSTEMS[system], all_files[task], folder / name
-    command = f"{TASKS[task]} {flags} --seed {seed} --valid-size 16"
+    command = f"{TASKS[task]} {flags} --seed {seed} --valid-size 16" + (f" {PRECISION}" if task == "scitldr" else "")
     python(*command.split(), "--train", files["train"], "--valid", files["tuning"], "--out", run, "--resume", threads=1)
     if task == "scitldr":
         with choosing:

@@ -50,6 +50,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     never repay. Cut into small blocks, the weight is read once, where it lies."""
     rows = x.shape[:-1].numel()
     pays = x.is_cpu and not torch.is_grad_enabled() and rows <= 64 and weight.numel() >= 2**18
+    pays &= not torch.is_autocast_enabled("cpu")  # autocast keeps its copy of a whole weight, but not of blocks
     size = pays and next((size for size in range(64, 7, -1) if len(weight) % size == 0), 0)
     if not size:
         return F.linear(x, weight, bias)

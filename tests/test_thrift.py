@@ -14,6 +14,9 @@ def test_linear_equals_torch(rows, outputs):
     torch.manual_seed(0)
     x, weight, bias = (torch.randn(shape, dtype=torch.double) for shape in ((*rows, 256), (outputs, 256), outputs))
     torch.testing.assert_close(linear(x, weight, bias), F.linear(x, weight, bias))
+    with torch.autocast("cpu", torch.bfloat16):  # where blocks would be cast anew at every step, and round twice
+        x, weight, bias = x.float(), weight.float(), bias.float()
+        assert torch.equal(linear(x, weight, bias), F.linear(x, weight, bias))
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.99])
