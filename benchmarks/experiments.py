@@ -58,6 +58,7 @@ SYSTEMS = {  # seeds, flags
 PENALTIES = [f"--length-penalty {penalty}" for penalty in (0.5, 1, 1.5, 2, 2.5)]
 LENGTHS = [f"--min-length {length} --length-penalty {penalty}" for length in (12, 20, 28) for penalty in (1, 2)]
 CHOOSES_FOR_ALL = "scitldr-nll-0"
+# The `scitldr` preset takes the λ, of y-gen's and y-gen-literal's, with the higher mean ROUGE-2 on the whole dev set.
 
 
 def prepare(data: Path, folder: Path) -> dict[str, dict[str, Path]]:
