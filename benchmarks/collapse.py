@@ -10,15 +10,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from unittest.mock import patch
 
-import torch
+from spread import spread
 from torch import Tensor
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-import seqco
 import train_seqco
-from seqco.bart import PAD
-from seqco.common.batches import pad
 from seqco.contrast import AlignedCosine, SeqCo, View, represent
 
 
@@ -46,24 +43,14 @@ VARIANTS: dict[str, tuple[list[str], type[SeqCo], type[AlignedCosine]]] = {
     "cls": (["--similarity", "cls"], SeqCo, AlignedCosine),
     "sharp-attention": ([], SeqCo, SharpCosine),
 }
-COLUMNS = {"valid/rouge2": 1, "y-gen/matched": 3, "y-gen/mismatched": 3, "mean vector": 2, "directions": 0}
-
-
-@torch.no_grad()
-def spread(run: Path) -> dict[str, float]:
-    """Of the compared vectors of all validation summaries: the length of their mean, which is 1 if they are all the
-    same, and how many principal directions hold 90% of their variance."""
-    summarizer, saved = seqco.load(run / "last.pt", device="cpu"), torch.load(run / "last.pt", weights_only=True)
-    similarity = saved["config"]["settings"]["similarity"]
-    model = SeqCo(summarizer.bart, {"y-gen": 1.0}, similarity).eval()
-    model.load_state_dict(saved["state"])
-    summaries = [json.loads(line)["target"] for line in (run / "toy-valid.jsonl").read_text().splitlines()]
-    y = pad([summarizer.tokenizer.encode(summary) for summary in summaries], PAD)
-    view = model.views(y, y, y, {})[0]["y"]
-    vectors = view.vectors[:, 0] if similarity == "cls" else view.vectors[view.mask]
-    variances = torch.linalg.svdvals(vectors - vectors.mean(0)) ** 2
-    directions = 1 + (variances.cumsum(0) < 0.9 * variances.sum()).sum().item()
-    return {"mean vector": vectors.mean(0).norm().item(), "directions": directions}
+COLUMNS = {
+    "valid/rouge2": 1,
+    "y-gen/matched": 3,
+    "y-gen/mismatched": 3,
+    "mean vector": 2,
+    "directions": 0,
+    "sharpness": 2,
+}
 
 
 if __name__ == "__main__":
@@ -74,6 +61,6 @@ if __name__ == "__main__":
             with contextlib.redirect_stdout(sys.stderr):
                 train_seqco.main(["--out", str(run), "--resume", *flags])
         last = json.loads((run / "log.jsonl").read_text().splitlines()[-1])
-        last |= spread(run) if "y-gen" in last else {}
+        last |= spread(run, run / "toy-valid.jsonl") if "y-gen" in last else {}
         cells = (f"{last[key]:.{digits}f}" if key in last else "" for key, digits in COLUMNS.items())
         print(f"| {name} | {' | '.join(cells)} |", flush=True)

@@ -85,7 +85,7 @@ def prepare(data: Path, folder: Path) -> dict[str, dict[str, Path]]:
 
 
 def evaluate(paper: str, model: Path | str, file: Path, flags: str = "", *more: Any) -> Result:
-    flags += f" {PRECISION}" if paper == "seqco" else ""
+    flags += f" {PRECISION} --batch-size 32" if paper == "seqco" else ""
     return json.loads(python("-m", paper, "evaluate", model, file, "--json", *flags.split(), *more, threads=1))
 
 

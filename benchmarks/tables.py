@@ -94,8 +94,8 @@ def scitldr_details() -> Iterator[list[str]]:
     yield ["", "dev ROUGE-2, by seed", "test ROUGE-2, by seed", "novel 1- / 2- / 3-grams, %", "seconds an update"]
     for label, runs in finished("scitldr", SCITLDR):
         novel = " / ".join(f"{np.mean([run['test']['novel_ngrams'][n] for run in runs]):.1f}" for n in "123")
-        seconds = np.mean([8 / line["examples_per_second"] for run in runs for line in run["log"][1:]])
-        yield [label, each(runs, "dev", "rouge2"), each(runs, "test", "rouge2"), novel, f"{seconds:.0f}"]
+        seconds = np.median([8 / line["examples_per_second"] for run in runs for line in run["log"][1:]])
+        yield [label, each(runs, "dev", "rouge2"), each(runs, "test", "rouge2"), novel, f"{seconds:.1f}"]
 
 
 def similarity_panels() -> Iterator[tuple[str, str, list[Result]]]:
