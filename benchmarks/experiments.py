@@ -58,7 +58,8 @@ SYSTEMS = {  # seeds, flags
 PENALTIES = [f"--length-penalty {penalty}" for penalty in (0.5, 1, 1.5, 2, 2.5)]
 LENGTHS = [f"--min-length {length} --length-penalty {penalty}" for length in (12, 20, 28) for penalty in (1, 2)]
 CHOOSES_FOR_ALL = "scitldr-nll-0"
-# The `scitldr` preset takes the λ, of y-gen's and y-gen-literal's, with the higher mean ROUGE-2 on the whole dev set.
+# The `scitldr` preset takes the λ of the one with the higher mean ROUGE-2 on the whole dev set.
+CANDIDATES = ("scitldr-y-gen", "scitldr-y-gen-literal")
 
 
 def prepare(data: Path, folder: Path) -> dict[str, dict[str, Path]]:
@@ -102,9 +103,9 @@ def score_copynet(task: str, run: Path, files: Mapping[str, Path]) -> Result:
     return result
 
 
-def score_seqco(run: Path, files: Mapping[str, Path], decoding: str, seeds: int) -> Result:
+def score_seqco(run: Path, files: Mapping[str, Path], decoding: str, splits: Sequence[str]) -> Result:
     result: Result = {"decoding": decoding}
-    for split in ("dev", "test") if seeds > 1 else ("test",):  # dev scores choose λ, which needs the seeds
+    for split in splits:
         (outputs := run / f"{split}.txt").unlink(missing_ok=True)
         result[split] = evaluate("seqco", run, files[split], decoding, "--outputs", outputs)
         scorer = Scorer([example.targets for example in read_examples(str(files[split]), Reading())])
@@ -120,7 +121,7 @@ def processor() -> str:
 
 def experiment(name: str, all_files: Mapping[str, Mapping[str, Path]], folder: Path, choosing: Lock) -> None:
     task, (system, _, seed) = name.partition("-")[0], name.rpartition("-")
-    (seeds, flags), files, run = SYSTEMS[system], all_files[task], folder / name
+    flags, files, run = SYSTEMS[system][1], all_files[task], folder / name
     command = f"{TASKS[task]} {flags} --seed {seed} --valid-size 16" + (f" {PRECISION}" if task == "scitldr" else "")
     python(*command.split(), "--train", files["train"], "--valid", files["tuning"], "--out", run, "--resume", threads=1)
     if task == "scitldr":
@@ -130,7 +131,8 @@ def experiment(name: str, all_files: Mapping[str, Mapping[str, Path]], folder: P
                     print(f"{name} is trained, and waits for {CHOOSES_FOR_ALL}: run this again", flush=True)
                     return
                 save(chosen, tune("seqco", run, files["tuning"], LENGTHS, "rouge2"))
-        result = score_seqco(run, files, json.loads(chosen.read_text())["decoding"], seeds)
+        splits = ("dev", "test") if system in CANDIDATES or name == CHOOSES_FOR_ALL else ("test",)
+        result = score_seqco(run, files, json.loads(chosen.read_text())["decoding"], splits)
     else:
         result = score_copynet(task, run, files)
     log = [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
