@@ -43,14 +43,7 @@ VARIANTS: dict[str, tuple[list[str], type[SeqCo], type[AlignedCosine]]] = {
     "cls": (["--similarity", "cls"], SeqCo, AlignedCosine),
     "sharp-attention": ([], SeqCo, SharpCosine),
 }
-COLUMNS = {
-    "valid/rouge2": 1,
-    "y-gen/matched": 3,
-    "y-gen/mismatched": 3,
-    "mean vector": 2,
-    "directions": 0,
-    "sharpness": 2,
-}
+COLUMNS = {"valid/rouge2": 1, "y-gen/matched": 3, "y-gen/mismatched": 3, "mean vector": 2, "directions": 0}
 
 
 if __name__ == "__main__":

@@ -28,13 +28,14 @@ from seqco.common.settings import Reading
 
 # ---- The plan. A run is named TASK-SYSTEM-SEED, and its last checkpoint is the one that is scored.
 
+# For SeqCo's training and decoding. On a processor without bf16 instructions, fp32 is much the faster.
+PRECISION = "--precision bf16"
 TASKS = {
     "squad": "train_copynet.py --preset squad-cpu --steps 4100 --valid-every 4100",
     "compression": "train_copynet.py --preset squad-cpu --steps 560 --valid-every 560 --vocab-size 50000",
-    "scitldr": "train_seqco.py --preset scitldr --steps 80 --valid-every 80 --save-every 80 --micro-batch-size 8",
+    "scitldr": "train_seqco.py --preset scitldr --steps 80 --valid-every 80 --save-every 80 --micro-batch-size 8 "
+    + PRECISION,
 }
-# For SeqCo's training and decoding. On a processor without bf16 instructions, fp32 is much the faster.
-PRECISION = "--precision bf16"
 SYSTEMS = {  # seeds, flags
     "squad-marginal": (2, "--copy span --objective marginal"),
     "squad-gold": (2, "--copy span --objective gold"),
@@ -122,7 +123,7 @@ def processor() -> str:
 def experiment(name: str, all_files: Mapping[str, Mapping[str, Path]], folder: Path, choosing: Lock) -> None:
     task, (system, _, seed) = name.partition("-")[0], name.rpartition("-")
     flags, files, run = SYSTEMS[system][1], all_files[task], folder / name
-    command = f"{TASKS[task]} {flags} --seed {seed} --valid-size 16" + (f" {PRECISION}" if task == "scitldr" else "")
+    command = f"{TASKS[task]} {flags} --seed {seed} --valid-size 16"
     python(*command.split(), "--train", files["train"], "--valid", files["tuning"], "--out", run, "--resume", threads=1)
     if task == "scitldr":
         with choosing:

@@ -17,7 +17,7 @@ from seqco.common.batches import pad
 from seqco.common.examples import read_examples
 from seqco.common.settings import Reading
 from seqco.contrast import AlignedCosine, SeqCo, View
-from seqco.thrift import NO_PADDING
+from seqco.thrift import NO_PADDING, attend
 
 
 @torch.no_grad()
@@ -44,8 +44,8 @@ def sharpness(similarity: AlignedCosine, online: View, target: View) -> float:
     """Eq. 9's largest attention weight, over an even share, averaged over queries: 1 if it attends to all alike."""
     align = similarity.align
     queries, keys = align.split(align.query(target.vectors)), align.keys_values(online.vectors, NO_PADDING)[0]
-    scores = (queries @ keys.mT / keys.size(-1) ** 0.5).masked_fill(~online.mask[:, None, None], -torch.inf)
-    largest = scores.softmax(-1).amax(-1).mean(1)  # (B, J)
+    identity = torch.eye(keys.size(2)).expand(*keys.shape[:2], -1, -1)  # as values, it gives back the weights
+    largest = attend(queries, keys, identity, online.mask[:, None, None], align.dropout).amax(-1).mean(1)  # (B, J)
     return (largest * online.mask.sum(1, keepdim=True))[target.mask].mean().item()
 
 
