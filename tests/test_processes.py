@@ -27,7 +27,14 @@ pytestmark = pytest.mark.parametrize("kind", TINY)
 MAINS = {"seqco": train_seqco.main, "copynet": train_copynet.main}
 ALL_TERMS = {"seqco": ["--contrast", "x-y", "x-gen", "y-gen", "y-gen-decoder", "--checkpoint-activations"]}
 # A thread of the process group that outlives the trainer can abort the exit, now and then. Only Linux lists them.
-NO_GLOO = "import glob; assert not any('gloo' in open(name).read() for name in glob.glob('/proc/self/task/*/comm'))"
+TRAIN_AND_LEAVE_NO_THREAD = """
+import gc, pathlib, runpy, time
+gc.disable()  # or a chance collection would hide a cycle that holds the group
+runpy.run_path("train_{kind}.py", run_name="__main__")
+time.sleep(1)  # a thread stays listed for a moment after it is joined
+names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
+assert not any("gloo" in name for name in names), names
+"""
 # Real processes, forked from a server that has done the slow imports once.
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(["torch._dynamo", "matplotlib.figure", "rouge_score.rouge_scorer", "sacrebleu", "pytest"])
@@ -127,7 +134,7 @@ def test_processes_and_accumulation_change_nothing(kind, words, tmp_path):
     MAINS[kind](words("passes", "--dropout", "0", "--valid-size", "1", "--micro-batch-size", "2"))
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--rdzv-backend", "c10d"]
     torchrun += ["--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1", "--no-python"]
-    torchrun += [sys.executable, "-c", f"import runpy; runpy.run_path('train_{kind}.py', None, '__main__'); {NO_GLOO}"]
+    torchrun += [sys.executable, "-c", TRAIN_AND_LEAVE_NO_THREAD.format(kind=kind)]
     flags = words("two", "--dropout", "0", "--valid-size", "1", "--micro-batch-size", "2")
     subprocess.run([*torchrun, *flags], cwd=ROOT, check=True, timeout=120)
     for run in ("passes", "two"):

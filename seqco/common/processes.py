@@ -1,5 +1,6 @@
 """One process or many: the device, the precision, and the few things that processes tell each other."""
 
+import gc
 import importlib
 import os
 import re
@@ -101,4 +102,5 @@ def join_world(device_name: str, precision: str) -> Iterator[World]:
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     yield World(device, precision == "bf16" or (precision == "auto" and native_bf16), rank, size)
     if size > 1:  # not after an error, when it could wait for a peer that is gone
+        gc.collect()  # a finished trainer's wrapper lingers in a reference cycle, and holds on to the group too
         dist.destroy_process_group()
