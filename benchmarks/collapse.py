@@ -24,7 +24,7 @@ class NoStopGradient(SeqCo):
         self, x: Tensor, y: Tensor, gen: Tensor | None, states: Mapping[str, Tensor]
     ) -> tuple[dict[str, View], dict[str, View]]:
         tokens = {"x": x, "y": y} | ({} if gen is None else {"gen": gen})
-        online = represent(self.bart, self.projection, self.view_names, tokens, states)
+        online = represent(self.bart, self.contrast.projection, self.view_names, tokens, states)
         return online, online
 
 

@@ -19,8 +19,8 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import copynet
 from copynet.copying import Actions, SpanCopier
-from copynet.decoding import GeneratingFlags
 from copynet.marginal import marginal_loss
+from copynet.options import Options
 from copynet.sources import checked, encode_source
 from copynet.spans import Target, build_target
 from seqco.common.examples import Example
@@ -54,9 +54,9 @@ def draw_similarities(panels: Sequence[tuple[str, str, list[dict[str, Any]]]], f
 def copying(run: str) -> None:
     generator, example = copynet.load(run, device="cpu"), checked(EXAMPLE, needs_answer=True)
     model, source = generator.model, encode_source(example, limit=100, tokenized=False)
-    [output] = generator.outputs([example], GeneratingFlags())
-    print(output.text(show_spans=True))
-    words = output.tokens().split()
+    [result] = generator.using(Options(), show_spans=True).results([example], 1)
+    print(result.text)
+    words = result.scored.split()
     target = build_target([source.tokens], [words], generator.vocabulary, model.config.longest_copy)
     encoded, memory = model.encode(*generator.vocabulary.tensors([source], torch.device("cpu")))
     memory, attention = model.read(target.previous, memory, encoded)

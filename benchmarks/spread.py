@@ -8,23 +8,24 @@ from itertools import islice
 from pathlib import Path
 
 import torch
+import torch.nn.functional as F
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import seqco
 from seqco.bart import PAD
 from seqco.common.batches import pad
+from seqco.common.checkpoints import load_checkpoint
 from seqco.common.examples import read_examples
 from seqco.common.settings import Reading
 from seqco.contrast import AlignedCosine, SeqCo, View
-from seqco.thrift import NO_PADDING, attend
 
 
 @torch.no_grad()
 def spread(run: Path, file: Path) -> dict[str, float]:
     """The length of the vectors' mean, which is 1 if they are all the same; how many principal directions hold 90% of
     their variance; and how sharp the cross attention is."""
-    summarizer, saved = seqco.load(run / "last.pt", device="cpu"), torch.load(run / "last.pt", weights_only=True)
+    summarizer, saved = seqco.load(run / "last.pt", device="cpu"), load_checkpoint(run / "last.pt", "seqco")
     similarity = saved["config"]["settings"]["similarity"]
     model = SeqCo(summarizer.bart, {"y-gen": 1.0}, similarity).eval()
     model.load_state_dict(saved["state"])
@@ -43,9 +44,11 @@ def spread(run: Path, file: Path) -> dict[str, float]:
 def sharpness(similarity: AlignedCosine, online: View, target: View) -> float:
     """Eq. 9's largest attention weight, over an even share, averaged over queries: 1 if it attends to all alike."""
     align = similarity.align
-    queries, keys = align.split(align.query(target.vectors)), align.keys_values(online.vectors, NO_PADDING)[0]
+    queries, keys = align.split(align.query(target.vectors)), align.keys_values(online.vectors)[0]
     identity = torch.eye(keys.size(2)).expand(*keys.shape[:2], -1, -1)  # as values, it gives back the weights
-    largest = attend(queries, keys, identity, online.mask[:, None, None], align.dropout).amax(-1).mean(1)  # (B, J)
+    largest = (
+        F.scaled_dot_product_attention(queries, keys, identity, online.mask[:, None, None]).amax(-1).mean(1)
+    )  # (B, J)
     return (largest * online.mask.sum(1, keepdim=True))[target.mask].mean().item()
 
 

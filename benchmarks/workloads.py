@@ -17,7 +17,6 @@ from torch import Tensor
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-import seqco.bart
 import seqco.thrift
 from seqco import load
 from seqco.bart import EOS, PAD, BartConfig
@@ -25,7 +24,7 @@ from seqco.common.batches import chunks, pad
 from seqco.common.examples import read_examples
 from seqco.common.settings import Reading
 from seqco.contrast import SeqCo
-from seqco.decoding import DecodingFlags
+from seqco.options import Options
 from seqco.search import sample
 
 BASE, CNN = "facebook/bart-base", "facebook/bart-large-cnn"
@@ -49,7 +48,7 @@ def articles(data: str, count: int) -> list[str]:
 
 def decode_ours(data: str, device: str, count: int, batch: int = 8, model: str = CNN, **flags: int) -> Result:
     summarizer, texts = load(model, device=device), articles(data, count)
-    decoding = summarizer.decoding.overridden(DecodingFlags(**flags), 1024)
+    decoding = summarizer.using(Options(**flags)).decoding
     tokens, seconds = timed(lambda: summarizer.search(texts, decoding, batch))
     return {"seconds": seconds, "tokens": tokens}
 
@@ -67,15 +66,14 @@ def profile_decoding(data: str, device: str, count: int) -> Result:
 
     def clocked_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         flops = 2 * x.numel() * len(weight)
-        return clocked("products", x.dim() == 3, flops, weight.nbytes, lambda: linear(x, weight, bias))
+        return clocked("products", x.shape[:-1].numel() <= 32, flops, weight.nbytes, lambda: linear(x, weight, bias))
 
-    def clocked_attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, dropout: Any) -> Tensor:
+    def clocked_attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, dropout: Any) -> Tensor:
         flops, is_step = 4 * queries.numel() * keys.size(2), queries.size(2) == 4  # the beam
         read = keys.nbytes + values.nbytes
-        return clocked("attention", is_step, flops, read, lambda: attend(queries, keys, values, mask, dropout))
+        return clocked("attention", is_step, flops, read, lambda: attend(queries, keys, values, bias, dropout))
 
-    seqco.bart.linear = seqco.thrift.linear = clocked_linear
-    seqco.bart.attend = clocked_attend
+    seqco.thrift.linear, seqco.thrift.attend = clocked_linear, clocked_attend
     return decode_ours(data, device, count) | {"parts": parts}
 
 

@@ -1,25 +1,26 @@
 """Scores as on the poster: on lower-cased tokens, never on the readable text."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from copynet.words import tokens_of
 from seqco.common.examples import Example
 from seqco.common.scores import Scorer
 
 
-def as_tokens(text: str, tokenized: bool) -> str:
-    return " ".join(tokens_of(text, tokenized))
+class TokenScorer(Scorer):
+    def __init__(self, examples: Sequence[Example], tokenized: bool, limited_recall: bool = False) -> None:
+        def as_tokens(text: str, example: Example) -> str:
+            return " ".join(tokens_of(text, tokenized or bool(example.tags)))
 
+        references = [[as_tokens(text, one) for text in one.targets] for one in examples]
+        super().__init__(references, True, limited_recall, [as_tokens(one.source, one) for one in examples])
+        self.has_tokens = tokenized
 
-def token_scorer(examples: Sequence[Example], tokenized: bool, limited_recall: bool = False) -> Scorer:
-    references = [[as_tokens(text, tokenized or bool(one.tags)) for text in one.targets] for one in examples]
-    return Scorer(references, tokenized=True, limited_recall=limited_recall)
-
-
-def word_shares(counts: Sequence[Mapping[str, int]]) -> dict[str, float]:
-    """The percentage of words generated, copied alone and copied in spans."""
-    totals = Counter[str]()
-    for count in counts:
-        totals.update(count)
-    return {name: 100 * count / max(1, totals.total()) for name, count in totals.items()}
+    def prepared(self, outputs: Sequence[str]) -> list[str]:
+        """Outputs may be tokens already. Splitting them again could take apart a token of their source."""
+        prepared = []
+        for output, source, references in zip(outputs, self.sources, self.references, strict=True):
+            known = {token for text in (source, *references) for token in text.split(" ")}
+            is_tokens = all(part in known or tokens_of(f"{part} x") == [part, "x"] for part in output.split(" "))
+            prepared.append(" ".join(tokens_of(output, self.has_tokens or is_tokens)))
+        return prepared

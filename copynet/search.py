@@ -6,22 +6,20 @@ length, and paths that spell the same words merge. Unpruned, the scores are thos
 Shapes: R hypotheses of all sentences together, S source words, L words in the longest span.
 """
 
-import gc
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from copynet.copying import Actions, SeqCopyNet
 from copynet.decoding import Decoding
 from copynet.seq2seq import IMPOSSIBLE, Encoded
-from copynet.sources import Source
+from copynet.tokens import Source
 from copynet.vocabulary import CONTROL_WORDS, END, Vocabulary
 
 Words = tuple[str, ...]
@@ -77,7 +75,7 @@ class Beam:
         if (known := table.get(words)) is None:
             table[words] = Hypothesis(words, total, (*parent.path, action), alone, parent.memory, action.words)
             return
-        known.log_prob = float(np.logaddexp(known.log_prob, total))
+        known.log_prob = max(known.log_prob, total) + math.log1p(math.exp(-abs(known.log_prob - total)))
         known.memory, known.unread = parent.memory, action.words  # any parent will do, and the latest is nearest
         if alone > known.path_log_prob:
             known.path, known.path_log_prob = (*parent.path, action), alone
@@ -86,20 +84,7 @@ class Beam:
         return sorted(self.finished, key=lambda one: -one.score(self.decoding))
 
 
-@contextmanager
-def no_cycle_collection() -> Iterator[None]:
-    """A search makes thousands of small objects for each sentence and no cycle, so Python need not look for any."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 @torch.no_grad()
-@no_cycle_collection()
 def search(
     model: SeqCopyNet, vocabulary: Vocabulary, sources: Sequence[Source], decoding: Decoding
 ) -> list[list[Hypothesis]]:

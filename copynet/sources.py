@@ -3,9 +3,9 @@
 import re
 from bisect import bisect_left, bisect_right
 from functools import lru_cache
-from typing import NamedTuple
 
-from copynet.words import Word, split_words
+from copynet.tokens import Source
+from copynet.words import split_words
 from seqco.common.errors import UserError
 from seqco.common.examples import Example
 from seqco.common.sentences import sentence_ends
@@ -18,16 +18,6 @@ FARTHEST = 15  # words beyond this distance share a tag
 DIGIT = re.compile("[0-9]")
 
 cached_sentence_ends = lru_cache(1)(sentence_ends)  # SQuAD asks several questions in a row about one paragraph
-
-
-class Source(NamedTuple):
-    words: list[Word]
-    tags: dict[str, list[str]]  # for each feature that the example has
-    was_cut: bool
-
-    @property
-    def tokens(self) -> list[str]:
-        return [word.token for word in self.words]
 
 
 def has_answer(example: Example) -> bool:

@@ -1,85 +1,91 @@
-"""Which actions spell a target, and the gold objective: the likelihood of one labelled path of actions.
+"""The gold objective: spell each target by one path of actions, chosen by a rule, and make that path likely.
 
 The poster gives no objective. This is our reconstruction of it; marginal.py has the alternative.
-Shapes: B sentences, S source words, T target words with the end symbol, L words in the longest span.
+Shapes: B sentences, S source words, T target words with the end symbol.
 """
 
+import importlib
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from copynet.copying import Actions
-from copynet.vocabulary import END, UNKNOWN, Vocabulary
-from seqco.common.batches import pad
+from copynet.vocabulary import END, UNKNOWN, Vocabulary, pad
 
 
 class Target(NamedTuple):
     previous: Tensor  # (B, T): the word that the decoder reads before each step
     words: Tensor  # (B, T): what to generate at each step, UNKNOWN for a word that cannot be generated
-    matches: Tensor  # (B, T, S, L): whether copying this span at this step writes the right words
+    same: Tensor  # (B, T, S): where the source has the step's word
     mask: Tensor  # (B, T)
+    generated: Tensor  # (2, words): the sentence and step of each word that the gold paths generate
+    copied: Tensor  # (4, spans): the sentence, step, start and size of each span that they copy
+    longest: int
 
 
-def build_target(
-    sources: Sequence[Sequence[str]], targets: Sequence[Sequence[str]], vocabulary: Vocabulary, longest: int
-) -> Target:
-    words = pad([[*vocabulary.ids_of(target), END] for target in targets], -1)
-    mask, words = words >= 0, words.clamp(min=END)
-    matches = matching_spans(sources, targets, longest)
-    generated = words.where(words < vocabulary.output_size, UNKNOWN)
-    # As in decoding, the decoder reads "unknown" for a word that no action can write.
-    written = words.where(matches.flatten(2).any(2), generated)
-    return Target(F.pad(written[:, :-1], (1, 0), value=END), generated, matches, mask)
+def gold_actions(
+    source: Sequence[str], target: Sequence[str], can_generate: Sequence[bool], longest: int
+) -> list[tuple[int, int, int]]:
+    """(step, start, size) of each action, where a size of 0 generates.
 
-
-def matching_spans(sources: Sequence[Sequence[str]], targets: Sequence[Sequence[str]], longest: int) -> Tensor:
-    # Strings are matched, not vocabulary ids: two different unknown words are no match.
-    numbers: dict[str, int] = {}
-    source = pad([[numbers.setdefault(word, len(numbers)) for word in words] for words in sources], -1)
-    target = pad([[*(numbers.get(word, -2) for word in words), -2] for words in targets], -2)
-    same = target[:, :, None] == source[:, None, :]  # (B, T, S)
-    matches, run = same.new_zeros(*same.shape, longest), same
-    for extra in range(longest):
-        matches[..., extra] = run
-        run = same & F.pad(run[:, 1:, 1:], (0, 1, 0, 1))  # a word matches, and so does the span after it
-    return matches
-
-
-def gold_path(target: Target) -> tuple[Tensor, Tensor]:
-    """The path as two masks: the (B, T) steps that generate, and the (B, T, S, L) spans that are copied.
-
-    From the left, take the longest match, the leftmost on ties. One word alone is copied only if it is unknown.
+    From the left, copy the longest match, the leftmost on ties. Copy one word alone only if it cannot be generated.
     """
-    length, start = target.matches.sum(3).max(2)  # (B, T)
-    copies = (length > 1) | ((length == 1) & (target.words == UNKNOWN))
-    stride = length.where(copies, 1)
-    on_path, position = torch.zeros_like(target.mask), torch.zeros_like(length[:, 0])
-    for step in range(length.size(1)):  # a copy jumps over the steps that it covers
-        on_path[:, step] = position == step
-        position += on_path[:, step] * stride[:, step]
-    starts, lengths = (torch.arange(size, device=length.device) for size in target.matches.shape[2:])
-    chosen = (start[..., None] == starts)[..., None] & (length[..., None] == lengths + 1)[:, :, None]
-    return on_path & ~copies & target.mask, chosen & (on_path & copies)[..., None, None]
+
+    def match_size(step: int, start: int) -> int:
+        pairs = zip(target[step : step + longest], source[start:])
+        return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+
+    actions, step = [], 0
+    while step < len(target):
+        sizes = {start: match_size(step, start) for start, word in enumerate(source) if word == target[step]}
+        start, size = max(sizes.items(), key=lambda match: match[1], default=(0, 0))
+        if size == 1 and can_generate[step]:
+            size = 0
+        actions.append((step, start, size))
+        step += max(size, 1)
+    return [*actions, (step, 0, 0)]  # the end symbol
 
 
 def gold_loss(actions: Actions, target: Target) -> Tensor:
     """(B,): the negative log-probability of each sentence's gold path."""
-    generates, copies = gold_path(target)
-    generated = actions.generate.gather(2, target.words[..., None])[..., 0]
-    # Masks and not indices, so that the pointer gets a gradient, if only of zeros, from a batch with no copy.
-    return -(generated * generates).sum(1) - (actions.copy * copies).sum((1, 2, 3))
+    sentence, step = target.generated
+    loss = actions.generate.new_zeros(len(target.words))
+    loss = loss.index_add(0, sentence, -actions.generate[sentence, step, target.words[sentence, step]])
+    sentence, step, start, size = target.copied
+    return loss.index_add(0, sentence, -actions.copy[sentence, step, start, size - 1])
 
 
-def word_counts(target: Target) -> dict[str, int]:
-    """The poster's chart: how the gold path writes the targets' words."""
-    generates, copies = gold_path(target)
-    by_length = copies.sum((0, 1, 2)) * torch.arange(1, copies.size(3) + 1)
-    generated = generates.sum() - len(generates)  # without the end symbols
-    return {
-        "generated": int(generated),
-        "copied alone": int(by_length[:1].sum()),
-        "copied in spans": int(by_length[1:].sum()),
-    }
+def build_target(
+    sources: Sequence[Sequence[str]],
+    targets: Sequence[Sequence[str]],
+    vocabulary: Vocabulary,
+    longest: int,
+    device: torch.device | str = "cpu",
+) -> Target:
+    ids = pad([[*vocabulary.ids_of(target), END] for target in targets], -1)
+    mask, ids = ids >= 0, ids.clamp(min=END)
+    words, same = ids.where(ids < vocabulary.output_size, UNKNOWN), same_words(sources, targets)
+    # As in decoding, the decoder reads "unknown" for a word that no action can write.
+    previous = F.pad(ids.where(same.any(2) & (longest > 0), words)[:, :-1], (1, 0), value=END)
+    paths = (gold_actions(*texts, longest) for texts in zip(sources, targets, (words != UNKNOWN).tolist()))
+    actions = torch.tensor([(sentence, *action) for sentence, path in enumerate(paths) for action in path]).T
+    parts = previous, words, same, mask, actions[:2, actions[3] == 0], actions[:, actions[3] > 0]
+    return Target(*(part.to(device) for part in parts), longest)  # type: ignore[call-arg, arg-type]
+
+
+def same_words(sources: Sequence[Sequence[str]], targets: Sequence[Sequence[str]]) -> Tensor:
+    """(B, T, S). Strings are matched, not vocabulary ids: two different unknown words are no match."""
+    numbers: dict[str, int] = {}
+    source = pad([[numbers.setdefault(word, len(numbers)) for word in words] for words in sources], -1)
+    target = pad([[*(numbers.get(word, -2) for word in words), -2] for words in targets], -2)
+    return target[:, :, None] == source[:, None, :]
+
+
+def __getattr__(name: str) -> Any:  # for programs that import `gold_path` from here
+    if name != "gold_path":
+        raise AttributeError(name)
+    return importlib.import_module("copynet.released").gold_path

@@ -8,9 +8,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from copynet.sources import Source
-from copynet.words import Word
-from seqco.common.batches import pad
+from copynet.tokens import Source, Word
 
 END, UNKNOWN = 0, 1  # END is also what the decoder reads first
 CONTROL_WORDS = ["end of sentence", "unknown word"]  # no token has a space in it, so no text can spell these
@@ -39,6 +37,11 @@ class Vocabulary:
             rows = [source.tags.get(feature) or [""] * len(source.words) for source in sources]
             tags[..., column] = pad([[ids.get(tag, 0) for tag in row] for row in rows], 0)
         return words.clamp(min=0).to(device), tags.to(device), (words >= 0).to(device)
+
+
+def pad(rows: Sequence[Sequence[int]], filler: int) -> Tensor:
+    longest = max(map(len, rows))
+    return torch.tensor([[*row, *[filler] * (longest - len(row))] for row in rows], dtype=torch.long)
 
 
 def learn_vocabulary(

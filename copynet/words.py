@@ -1,10 +1,10 @@
 """Text to lower-cased Penn Treebank tokens, as in the poster's data, and tokens back to text that looks typed."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import regex
 
+from copynet.tokens import Word
 from seqco.common.sentences import ABBREVIATIONS
 
 CLITIC = r"(?:n['’]t|['’](?:s|re|ve|ll|d|m))\b"
@@ -30,12 +30,6 @@ OPENING = {'"': "``", "'": "`"}  # what a straight quote is at the start of a wo
 TYPED = {token: text for text, token in BRACKETS.items()} | {"``": '"', "''": '"', "`": "'", "--": "–"}
 CLINGS_LEFT = regex.compile(rf"[,.;:%']|[?!]+|\.\.\.|''|-r[rsc]b-|{CLITIC}")
 CLINGS_RIGHT = {"``", "`", "-lrb-", "-lsb-", "-lcb-", "$", "£", "€"}
-
-
-class Word(NamedTuple):
-    token: str  # what the model sees, and what is scored
-    text: str  # how it was written
-    start: int = -1  # its offset in the source, if it comes from there
 
 
 def split_words(text: str, tokenized: bool = False) -> list[Word]:

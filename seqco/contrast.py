@@ -5,23 +5,18 @@ Shapes: B examples, I and J tokens in two sequences, D width. A mask is True at 
 """
 
 import copy
-from collections.abc import Mapping
-from typing import Literal, NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from seqco.bart import PAD, Attention, Bart
-from seqco.thrift import NO_PADDING
 
-# The four similarity terms of Eq. 15, and the two views that each compares. f^D makes the "decoder" views.
-PAIRS = {
-    "x-y": ("x", "y"),
-    "x-gen": ("x", "gen"),
-    "y-gen": ("y", "gen"),
-    "y-gen-decoder": ("y decoder", "gen decoder"),
-}
+# The four similarity terms of Eq. 15, and the two views that each compares.
+PAIRS = {"x-y": ("x", "y"), "x-gen": ("x", "gen"), "y-gen": ("y", "gen"), "y-gen-decoder": ("y decoder", "gen decoder")}
+DECODER_VIEWS = {"y decoder": "y", "gen decoder": "gen"}  # f^D makes these, of those sequences. f^E makes the others
 
 
 class View(NamedTuple):
@@ -31,6 +26,9 @@ class View(NamedTuple):
     mask: Tensor  # (B, I)
 
 
+Views = dict[str, View]
+
+
 class SeqCo(nn.Module):
     """BART and its training loss. With no `weights` it is the plain baseline, and builds nothing else."""
 
@@ -38,62 +36,61 @@ class SeqCo(nn.Module):
         self,
         bart: Bart,
         weights: Mapping[str, float],  # λ for each pair in use
-        similarity: Literal["attention", "cls"] = "attention",
+        similarity: str = "attention",
         momentum: float = 0.99,  # τ
         label_smoothing: float = 0.1,
     ) -> None:
         super().__init__()
-        self.bart, self.weights, self.momentum, self.label_smoothing = bart, dict(weights), momentum, label_smoothing
+        self.bart, self.weights, self.label_smoothing = bart, dict(weights), label_smoothing
         self.view_names = sorted({name for pair in weights for name in PAIRS[pair]})
-        self.needs_samples = any(name.startswith("gen") for name in self.view_names)
-        if not weights:
-            return
-        width = bart.config.width
-        self.projection = feed_forward(width)  # g
-        self.similarity = AlignedCosine(width, bart.config.heads) if similarity == "attention" else FirstCosine(width)
-        # The target network, ξ, starts as a copy of the online one, θ, and is never trained by gradient.
-        self.target_bart = copy.deepcopy(bart).requires_grad_(False)
-        self.target_projection = copy.deepcopy(self.projection).requires_grad_(False)
-        if "y-gen-decoder" not in weights:
-            del self.target_bart.decoder
+        self.needs_samples = "gen" in self.view_names or "gen decoder" in self.view_names
+        similarity_named(similarity)  # a wrong name is an error for the baseline too
+        if weights:
+            self.contrast = SimilarityLoss(bart.config.width, bart.config.heads, similarity, momentum)
+            # The target network, ξ, starts as a copy of the online one, θ, and is never trained by gradient.
+            self.target_bart = copy.deepcopy(bart).requires_grad_(False)
+            if "y-gen-decoder" not in weights:
+                del self.target_bart.decoder
         self.train()
+
+    @property
+    def similarity(self) -> nn.Module:
+        return self.contrast.similarity
 
     def forward(self, x: Tensor, y: Tensor, gen: Tensor | None = None) -> dict[str, Tensor]:
         """The terms of Eq. 15 as sums, "nll" over tokens and each pair over examples, for the trainer to divide."""
-        states = {"x": self.bart.encode(x)}  # Eq. 1
-        states["y decoder"] = self.bart.decode(y, states["x"], x != PAD)  # Eq. 3
-        logits = self.bart.logits(states["y decoder"][y != PAD]).float()  # Eq. 4
-        nll = F.cross_entropy(logits, y[y != PAD], reduction="sum", label_smoothing=self.label_smoothing)  # Eq. 5
+        nll, states = self.likelihood(x, y)
+        online, target = self.views(x, y, gen, states) if self.weights else ({}, {})
         sums = {"nll": nll}
-        if self.weights:
-            online, target = self.views(x, y, gen, states)
-            for pair in self.weights:
-                i, j = PAIRS[pair]
-                forth = 1 - self.similarity(online[i], target[j])  # Eq. 12
-                back = 1 - self.similarity(online[j], target[i])
-                sums[pair] = (forth + back).sum()  # Eq. 14
+        for pair in self.weights:
+            i, j = PAIRS[pair]
+            sums[pair] = self.contrast.between(online[i], online[j], target[i], target[j]).sum()
         return sums
 
     def loss(self, means: Mapping[str, Tensor]) -> Tensor:
         return means["nll"] + sum(weight * means[pair] for pair, weight in self.weights.items())  # Eq. 15
 
-    def views(
-        self, x: Tensor, y: Tensor, gen: Tensor | None, states: Mapping[str, Tensor]
-    ) -> tuple[dict[str, View], dict[str, View]]:
+    def likelihood(self, x: Tensor, y: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """The NLL summed over y's tokens, and the states on the way to it, which the views can use again."""
+        encoded = self.bart.encode(x)  # Eq. 1
+        decoded = self.bart.decode(y, encoded, x != PAD)  # Eq. 3
+        real = (y != PAD).nonzero(as_tuple=True)  # the output layer is costly, so padding skips it
+        logits = self.bart.logits(decoded[real]).float()  # Eq. 4
+        nll = F.cross_entropy(logits, y[real], reduction="sum", label_smoothing=self.label_smoothing)  # Eq. 5
+        return nll, {"x": encoded, "y decoder": decoded}
+
+    def views(self, x: Tensor, y: Tensor, gen: Tensor | None, states: Mapping[str, Tensor]) -> tuple[Views, Views]:
         """Eq. 8: every sequence in use, once through each network. `states` are those the online one has already."""
-        tokens = {"x": x, "y": y} | ({} if gen is None else {"gen": gen})
-        online = represent(self.bart, self.projection, self.view_names, tokens, states)  # f_θ
+        tokens = {"x": x, "y": y, "gen": gen}
+        online = represent(self.bart, self.contrast.projection, self.view_names, tokens, states)  # f_θ
         with torch.no_grad():  # the stop-gradient
-            target = represent(self.target_bart, self.target_projection, self.view_names, tokens, {})  # f_ξ
+            target = represent(self.target_bart, self.contrast.target_projection, self.view_names, tokens, {})  # f_ξ
         return online, target
 
-    @torch.no_grad()
     def update_target(self) -> None:
-        """Eq. 13: ξ = τξ + (1 - τ)θ. The trainer calls this after each optimiser step."""
+        """The trainer calls this after each optimiser step."""
         if self.weights:
-            for online, target in ((self.bart, self.target_bart), (self.projection, self.target_projection)):
-                for name, parameter in target.named_parameters():
-                    parameter.lerp_(online.get_parameter(name), 1 - self.momentum)
+            self.contrast.update_target(self.bart, self.target_bart)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -101,37 +98,62 @@ class SeqCo(nn.Module):
             self.target_bart.eval()  # our choice: no dropout in what the online network regresses onto
         return self
 
-    @torch.no_grad()
-    def collapse_check(self, x: Tensor, y: Tensor, gen: Tensor | None = None) -> dict[str, float]:
-        """With no negative examples, giving every text the same vectors also lowers Eq. 14. If that has happened,
-        a text is as similar to the next example's partner (mismatched) as to its own (matched)."""
-        online, target = self.views(x, y, gen, {})
-        shifted = {name: View(view.vectors.roll(1, 0), view.mask.roll(1, 0)) for name, view in target.items()}
-        found = {}
-        for pair in self.weights:
-            i, j = PAIRS[pair]
-            for kind, partners in (("matched", target), ("mismatched", shifted)):
-                both = self.similarity(online[i], partners[j]) + self.similarity(online[j], partners[i])
-                found[f"{pair}/{kind}"] = both.mean().item() / 2
-        return found
+
+def encoder_view(bart: Bart, g: nn.Module, tokens: Tensor, states: Tensor | None) -> View:
+    """Eq. 6: f^E(S) = g(Encoder(S)). A summary goes through the encoder too, as if it were a document."""
+    return project(g, bart.encode(tokens) if states is None else states, tokens != PAD)
 
 
-def represent(
-    bart: Bart, projection: nn.Module, names: list[str], tokens: Mapping[str, Tensor], known: Mapping[str, Tensor]
-) -> dict[str, View]:
-    """The mapping functions f^E and f^D of one network."""
-    states, views = dict(known), {}
-    if "x" not in states and ("x" in names or "y decoder" in names):
-        states["x"] = bart.encode(tokens["x"])
+def decoder_view(bart: Bart, g: nn.Module, tokens: Tensor, states: Tensor | None, x: Tensor, encoded: Tensor) -> View:
+    """Eq. 7: f^D(S) = g(Decoder(S, Encoder(x)))."""
+    return project(g, bart.decode(tokens, encoded, x != PAD) if states is None else states, tokens != PAD)
+
+
+def represent(bart: Bart, projection: nn.Module, names: list[str], tokens: Mapping, known: Mapping) -> Views:
+    """One network's views. It computes no states that are `known`, and encodes x once at most."""
+    x, states, views = tokens["x"], dict(known), {}
+    if "x" not in states and ("x" in names or DECODER_VIEWS.keys() & names):
+        states["x"] = bart.encode(x)
     for name in names:
-        sequence = tokens[name.removesuffix(" decoder")]
-        if name not in states and name.endswith(" decoder"):
-            states[name] = bart.decode(sequence, states["x"], tokens["x"] != PAD)  # inside Eq. 7
-        elif name not in states:
-            states[name] = bart.encode(sequence)  # inside Eq. 6
-        vectors = projection(states[name]).float()  # g of Eq. 6 and Eq. 7
-        views[name] = View(F.normalize(vectors, dim=-1), sequence != PAD)  # length 1, as in the authors' code
+        if name in DECODER_VIEWS:
+            views[name] = decoder_view(bart, projection, tokens[DECODER_VIEWS[name]], states.get(name), x, states["x"])
+        else:
+            views[name] = encoder_view(bart, projection, tokens[name], states.get(name))
     return views
+
+
+def project(g: nn.Module, states: Tensor, mask: Tensor) -> View:
+    return View(F.normalize(g(states).float(), dim=-1), mask.bool())  # length 1, as in the authors' code
+
+
+class SimilarityLoss(nn.Module):
+    """Eq. 9-14, for the hidden states of any network. Train its parameters together with the network's."""
+
+    def __init__(self, width: int, heads: int, similarity: str = "attention", momentum: float = 0.99) -> None:
+        super().__init__()
+        self.momentum = momentum
+        self.projection = feed_forward(width)  # g
+        self.similarity = similarity_named(similarity)(width, heads)
+        self.target_projection = copy.deepcopy(self.projection).requires_grad_(False)
+
+    def forward(self, online: Sequence[Tensor], target: Sequence[Tensor], masks: Sequence[Tensor]) -> Tensor:
+        """(B,) losses in [0, 4]. Each argument is a pair, for two sequences that should mean the same: their
+        (B, I, D) and (B, J, D) states from the network, their states from its moving average, and their masks."""
+        views = [project(self.projection, states, mask) for states, mask in zip(online, masks)]
+        views += [project(self.target_projection, states.detach(), mask) for states, mask in zip(target, masks)]
+        return self.between(*views)
+
+    def between(self, online_i: View, online_j: View, target_i: View, target_j: View) -> Tensor:
+        forth = 1 - self.similarity(online_i, target_j)  # Eq. 12
+        back = 1 - self.similarity(online_j, target_i)
+        return forth + back  # Eq. 14
+
+    @torch.no_grad()
+    def update_target(self, network: nn.Module, target_network: nn.Module) -> None:
+        """Eq. 13: ξ = τξ + (1 - τ)θ, for the network's copy and for g's."""
+        for online, target in ((network, target_network), (self.projection, self.target_projection)):
+            for name, parameter in target.named_parameters():
+                parameter.lerp_(online.get_parameter(name), 1 - self.momentum)
 
 
 class AlignedCosine(nn.Module):
@@ -143,8 +165,7 @@ class AlignedCosine(nn.Module):
 
     def forward(self, online: View, target: View) -> Tensor:
         # The target asks the questions, so the answer has the target's length whatever the online length is.
-        offered = self.align.keys_values(online.vectors, NO_PADDING)
-        rebuilt = self.align(target.vectors, offered, online.mask[:, None], NO_PADDING)  # Eq. 9, (B, J, D)
+        rebuilt = self.align(target.vectors, online.vectors, online.mask[:, None])  # Eq. 9, (B, J, D)
         cosine = F.cosine_similarity(rebuilt.float(), target.vectors, dim=-1)  # in bf16, 1 - cos rounds to 0
         return (cosine * target.mask).sum(1) / target.mask.sum(1)  # Eq. 10
 
@@ -152,12 +173,18 @@ class AlignedCosine(nn.Module):
 class FirstCosine(nn.Module):
     """The paper's simpler [CLS] similarity, which compares only the two <s> tokens."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.predictor = nn.Sequential(nn.LayerNorm(width), feed_forward(width))  # q
 
     def forward(self, online: View, target: View) -> Tensor:
         return F.cosine_similarity(self.predictor(online.vectors[:, 0]).float(), target.vectors[:, 0], dim=-1)  # Eq. 11
+
+
+def similarity_named(name: str) -> type[AlignedCosine | FirstCosine]:
+    if name not in ("attention", "cls"):
+        raise ValueError(f'similarity must be "attention" or "cls", not {name!r}')
+    return AlignedCosine if name == "attention" else FirstCosine
 
 
 def feed_forward(width: int) -> nn.Module:

@@ -14,6 +14,7 @@ from seqco.bart import BOS, EOS, PAD, Bart, BartConfig
 from seqco.common.checkpoints import load_tensors
 from seqco.common.errors import UserError, check, optional
 from seqco.decoding import Decoding
+from seqco.thrift import speed_up
 from seqco.tokenizer import BYTE_OF, CONTROL_TOKENS, Tokenizer
 
 # Ours to theirs, for each dotted part of a weight's name. The other parts are the same in both.
@@ -69,7 +70,7 @@ def assemble(config: BartConfig, weights: dict[str, Tensor]) -> Bart:
     with torch.device("meta"):  # shapes only: random weights would take seconds to draw, and be thrown away
         bart = Bart(config)
     bart.load_state_dict(weights, assign=True)
-    return bart.eval()
+    return speed_up(bart).eval()
 
 
 def read_pretrained(folder: Path) -> tuple[Bart, Tokenizer, Decoding]:

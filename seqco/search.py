@@ -1,7 +1,7 @@
 """Decoding: sampling, for SeqCo's ŷ, and a beam search whose output equals that of transformers.
 
 Shapes: B documents still decoding, K hypotheses for each, L tokens so far (the start token counts), V vocabulary.
-Each step is a few tensor operations for the whole batch, and waits for the device only to ask who has finished.
+Each step is a few tensor operations for the whole batch.
 """
 
 import math
@@ -9,7 +9,7 @@ import math
 import torch
 from torch import Tensor
 
-from seqco.bart import BOS, EOS, PAD, Bart
+from seqco.bart import BOS, EOS, Bart
 from seqco.decoding import Decoding
 
 
@@ -27,56 +27,75 @@ def sample(bart: Bart, source: Tensor, noise: Tensor) -> list[list[int]]:
     tokens = torch.full_like(documents, BOS)[:, None]  # (B, 1)
     for position in range(noise.size(1)):
         logits = bart.step(tokens, cache)[:, 0].float()
-        logits[:, BOS] = logits[:, PAD] = -math.inf
+        logits[:, :EOS].fill_(-math.inf)  # never <s> or <pad>
         cumulative = logits.softmax(-1).cumsum(-1)  # the token is where this first passes the noise
-        tokens = (cumulative <= noise[documents, position, None] * cumulative[:, -1:]).sum(-1, keepdim=True)
-        tokens = tokens.clamp(EOS, logits.size(1) - 1)  # in range even if the model has diverged to NaN
+        drawn = (cumulative <= noise[documents, position, None] * cumulative[:, -1:]).sum(-1, keepdim=True)
+        drawn = drawn.clamp(EOS, logits.size(1) - 1)  # in range even if the model has diverged to NaN
+        tokens = drawn.where(tokens != EOS, tokens)  # what has ended stays ended
         samples[documents, position] = tokens[:, 0]
-        if not (going := tokens[:, 0] != EOS).all():  # finished documents leave the batch
-            kept = cache.keep(going)
+        if is_time_to_ask(position + 1, source) and not (going := tokens[:, 0] != EOS).all():
+            kept = cache.keep(going)  # finished documents leave the batch
             documents, tokens = documents[kept], tokens[kept]
         if len(documents) == 0:
             break
-    return [[BOS, *row[: row.index(EOS) + 1]] for row in samples.tolist()]
+    return [[BOS, *until_end(row)] for row in samples.tolist()]
+
+
+def beam_search(bart: Bart, source: Tensor, decoding: Decoding) -> list[list[int]]:
+    """The best summary of each document, without the start token. With a beam of 1 this is greedy decoding."""
+    return [ranked[0][1] for ranked in ranked_hypotheses(bart, source, decoding)]
 
 
 @torch.no_grad()
-def beam_search(bart: Bart, source: Tensor, decoding: Decoding) -> list[list[int]]:
-    """The best summary of each document, without the start token. With a beam of 1 this is greedy decoding."""
+def ranked_hypotheses(bart: Bart, source: Tensor, decoding: Decoding) -> list[list[tuple[float, list[int]]]]:
+    """Each document's K (score, tokens), best first. A score of -inf marks a place that no hypothesis filled."""
     beam, device = decoding.beam, source.device
     cache = bart.start(source, beam, decoding.max_length - 1)
     documents = torch.arange(len(source), device=device)
     tokens = torch.full((len(source), beam, 1), EOS, device=device)  # (B, K, L)
     sums = torch.full((len(source), beam), -math.inf, device=device)  # log-probabilities of the live hypotheses
-    finished = sums.clone()  # the K best scores of those that have ended, best first
-    sums[:, 0] = 0  # the K hypotheses start out the same, so only one of them counts
-    best = torch.full((len(source), decoding.max_length), EOS, device=device)
+    scores = sums.clone()  # of each document's K best finished hypotheses
+    finished = torch.full((len(source), beam, decoding.max_length), EOS, device=device)  # and their tokens
+    sums[:, 0].fill_(0)  # the K hypotheses start out the same, so only one of them counts
     for length in range(1, decoding.max_length):
         log_probs = constrain(bart.step(tokens[:, :, -1], cache).float().log_softmax(-1), tokens, decoding)
         # At most K candidates end, one from each hypothesis, so among 2K there are K that can go on.
         sums, choices = (sums[:, :, None] + log_probs).flatten(1).topk(2 * beam)  # (B, 2K)
         parents, last = choices // log_probs.size(2), choices % log_probs.size(2)
-        tokens = torch.cat([tokens.take_along_dim(parents[:, :, None], dim=1), last[:, :, None]], dim=2)
+        tokens = torch.cat([pick(tokens, parents), last[:, :, None]], dim=2)
         ends = (last == EOS) | (length + 1 == decoding.max_length)
 
         # An ending counts only if it is among the K best candidates.
-        scores = (sums / length**decoding.length_penalty).masked_fill(~ends, -math.inf)[:, :beam]
-        top, winner = scores.max(1, keepdim=True)
-        summary = tokens.take_along_dim(winner[:, :, None], dim=1)[:, 0]
-        best[documents, : length + 1] = summary.where(top > finished[:, :1], best[documents, : length + 1])
-        finished = torch.cat([finished, scores], dim=1).topk(beam).values
+        ended = (sums / length**decoding.length_penalty).masked_fill(~ends, -math.inf)[:, :beam]
+        best, order = torch.cat([scores[documents], ended], dim=1).sort(descending=True, stable=True)
+        candidates = torch.cat([finished[documents, :, : length + 1], tokens[:, :beam]], dim=1)
+        scores[documents], finished[documents, :, : length + 1] = best[:, :beam], pick(candidates, order[:, :beam])
 
         sums, live = sums.masked_fill(ends, -math.inf).topk(beam)  # (B, K)
-        tokens = tokens.take_along_dim(live[:, :, None], dim=1)
+        tokens = pick(tokens, live)
         cache.follow(parents.gather(1, live))
 
-        going = is_going(sums[:, 0] / length**decoding.length_penalty, finished[:, -1], decoding)
-        if not going.all():
+        going = is_going(sums[:, 0] / length**decoding.length_penalty, best[:, beam - 1], decoding)
+        sums = sums.masked_fill(~going[:, None], -math.inf)  # a finished document can find nothing more
+        if is_time_to_ask(length, source) and not going.all():
             kept = cache.keep(going)
-            documents, tokens, sums, finished = documents[kept], tokens[kept], sums[kept], finished[kept]
+            documents, tokens, sums = documents[kept], tokens[kept], sums[kept]
         if len(documents) == 0:
             break
-    return [row[: row.index(EOS) + 1] if EOS in row else row for row in best[:, 1:].tolist()]
+    return [list(zip(row, map(until_end, rows))) for row, rows in zip(scores.tolist(), finished[..., 1:].tolist())]
+
+
+def pick(tokens: Tensor, hypotheses: Tensor) -> Tensor:
+    return tokens.take_along_dim(hypotheses[:, :, None], dim=1)
+
+
+def until_end(tokens: list[int]) -> list[int]:
+    return tokens[: tokens.index(EOS) + 1] if EOS in tokens else tokens
+
+
+def is_time_to_ask(step: int, source: Tensor) -> bool:
+    """Asking who has finished makes Python wait until a GPU has done all its work, so there we seldom ask."""
+    return source.is_cpu or step % 8 == 0
 
 
 def is_going(best_live: Tensor, worst_finished: Tensor, decoding: Decoding) -> Tensor:
@@ -97,11 +116,11 @@ def constrain(log_probs: Tensor, tokens: Tensor, decoding: Decoding) -> Tensor:
         repeats = (ngrams[..., :-1] == tokens[:, :, None, length - n + 1 :]).all(-1)  # it starts as the text now ends
         log_probs.scatter_add_(2, ngrams[..., -1], torch.where(repeats, -math.inf, 0.0))
     for token in (*decoding.banned, EOS) if length < decoding.min_length else decoding.banned:
-        log_probs[:, :, token] = -math.inf
+        log_probs[:, :, token].fill_(-math.inf)
     return log_probs
 
 
 def only(token: int, log_probs: Tensor) -> Tensor:
     forced = torch.full_like(log_probs, -math.inf)
-    forced[:, :, token] = 0
+    forced[:, :, token].fill_(0)
     return forced

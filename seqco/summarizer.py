@@ -2,30 +2,35 @@
 
 import dataclasses
 import os
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, overload
 
 import torch
 
-from seqco.bart import EOS, PAD, Bart, BartConfig
+from seqco.bart import PAD, Bart, BartConfig
 from seqco.common.batches import chunks, pad
 from seqco.common.checkpoints import find_checkpoint, load_checkpoint, unpacking
 from seqco.common.errors import check, one_line
-from seqco.decoding import Decoding, GeneratingFlags
+from seqco.common.examples import Example, read_examples
+from seqco.common.flags import number
+from seqco.common.results import Result
+from seqco.common.settings import Reading
+from seqco.decoding import Decoding
 from seqco.hub import fetch
+from seqco.options import Options, overridden
 from seqco.pretrained import assemble, read_pretrained
 from seqco.search import beam_search
 from seqco.tokenizer import Tokenizer
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class Summarizer:
-    """What `seqco.load` returns. `summarize` is public; the other members serve the trainer and may change."""
+    """What `seqco.load` returns. `summarize` is public; the other members serve the commands and may change."""
 
-    def __init__(self, bart: Bart, tokenizer: Tokenizer, decoding: Decoding) -> None:
-        self.bart, self.tokenizer, self.decoding = bart, tokenizer, decoding
-        self.cut = Counter[str]()  # how many "sources" and "outputs" have met their length limit
+    bart: Bart
+    tokenizer: Tokenizer
+    decoding: Decoding
 
     @overload
     def summarize(self, texts: str, **options: Any) -> str: ...
@@ -39,23 +44,31 @@ class Summarizer:
         """
         if isinstance(texts, str):
             return self.summarize([texts], **options)[0]
-        flags = GeneratingFlags(**options)
-        decoding = self.decoding.overridden(flags, self.bart.config.positions)
-        return [one_line(self.tokenizer.decode(ids)) for ids in self.search(list(texts), decoding, flags.batch_size)]
+        examples, batch_size = [Example(text) for text in texts], number("batch_size", options.pop("batch_size", 8))
+        check(all(isinstance(one.source, str) for one in examples), "texts must be a string or a list of strings")
+        return [result.text for result in self.using(Options(**options)).results(examples, batch_size)]
+
+    def using(self, options: Options) -> "Summarizer":
+        return dataclasses.replace(self, decoding=overridden(self.decoding, options, self.bart.config.positions))
+
+    def read(self, name: str, reading: Reading) -> Iterator[Example]:
+        return read_examples(name, reading)
+
+    def results(self, examples: Sequence[Example], batch_size: int) -> list[Result]:
+        texts, limit, results = [one.source for one in examples], self.decoding.max_source_length, []
+        for text, ids in zip(texts, self.search(texts, self.decoding, batch_size)):
+            summary, cut = one_line(self.tokenizer.decode(ids)), ["sources"] * self.tokenizer.is_over(text, limit)
+            results.append(Result(summary, summary, cut + ["outputs"] * (len(ids) + 1 == self.decoding.max_length)))
+        return results
 
     def search(self, texts: Sequence[str], decoding: Decoding, batch_size: int) -> list[list[int]]:
-        check(all(isinstance(text, str) for text in texts), "texts must be a string or a list of strings")
-        limit = decoding.max_source_length
-        # One token too many shows which sources are cut.
-        sources = {n: self.tokenizer.encode(text, limit + 1) for n, text in enumerate(texts) if text.strip()}
-        self.cut["sources"] += sum(len(ids) > limit for ids in sources.values())
-        sources = {n: [*ids[:-1][: limit - 1], EOS] for n, ids in sources.items()}
+        encode, limit = self.tokenizer.encode, decoding.max_source_length
+        sources = {n: encode(text, limit) for n, text in enumerate(texts) if text.strip()}
         summaries: list[list[int]] = [[] for _ in texts]
         for batch in chunks(sorted(sources, key=lambda n: -len(sources[n])), batch_size):
             source = pad([sources[n] for n in batch], PAD, self.bart.embedding.device)
             for n, ids in zip(batch, beam_search(self.bart.eval(), source, decoding)):
                 summaries[n] = ids
-        self.cut["outputs"] += sum(len(ids) + 1 == decoding.max_length for ids in summaries)
         return summaries
 
     def pack(self) -> dict[str, Any]:
@@ -69,13 +82,15 @@ class Summarizer:
         }
 
 
+def unpack_summarizer(packed: dict[str, Any], path: Path, device: torch.device) -> Summarizer:
+    with unpacking(path):
+        bart = assemble(BartConfig(**packed["config"]), packed["weights"]).to(device)
+        return Summarizer(bart, Tokenizer(packed["tokens"], packed["merges"]), Decoding(**packed["decoding"]))
+
+
 def load_summarizer(name: str | os.PathLike[str], device: torch.device) -> Summarizer:
     if path := find_checkpoint(name):
-        saved = load_checkpoint(path, "seqco")["model"]
-        with unpacking(path):
-            bart = assemble(BartConfig(**saved["config"]), saved["weights"])
-            tokenizer, decoding = Tokenizer(saved["tokens"], saved["merges"]), Decoding(**saved["decoding"])
-    else:
-        folder = Path(name).expanduser()
-        bart, tokenizer, decoding = read_pretrained(folder if folder.is_dir() else fetch(os.fspath(name)))
+        return unpack_summarizer(load_checkpoint(path, "seqco")["model"], path, device)
+    folder = Path(name).expanduser()
+    bart, tokenizer, decoding = read_pretrained(folder if folder.is_dir() else fetch(os.fspath(name)))
     return Summarizer(bart.to(device), tokenizer, decoding)

@@ -1,24 +1,40 @@
-"""Plain operations that BART does in less time. Each means what its name says, so a first reading can skip this file.
+"""Speed and memory for BART, applied from outside. It changes no result beyond rounding, so a reader can skip it.
 
-Shapes: B sequences, T tokens, N real tokens in a batch, H heads of width D. docs/speed.md has the measurements.
+`speed_up` swaps some modules' classes for the subclasses below. The layers themselves stay those of bart.py.
+Shapes: B sequences, T tokens, N real tokens in a batch, H heads, D width. docs/speed.md has what each trick buys.
 """
 
+import functools
 import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from seqco.bart import Attention, Bart, KeysValues, Stack, remember
+
+
+def speed_up(bart: Bart, checkpoint_activations: bool = False) -> Bart:
+    faster = {Bart: FastBart, Stack: RowStack, Attention: RowAttention, nn.Linear: Linear, nn.Dropout: Dropout}
+    for module in bart.modules():
+        module.__class__ = faster.get(type(module), type(module))
+        if isinstance(module, RowStack):
+            module.checkpoint_activations = checkpoint_activations
+    return bart
 
 
 class Packing:
-    """Moves between (B, T, ...) and (N, ...), a batch's real tokens alone.
-
-    Only attention needs the rectangle. Everything else works token by token, and so spends nothing on padding.
-    """
+    """Moves between (B, T, ...) and (N, ...), a batch's real tokens alone. With no mask it does nothing."""
 
     def __init__(self, mask: Tensor | None) -> None:
         self.shape = () if mask is None else mask.shape
         self.real = None if mask is None else mask.flatten().nonzero()[:, 0]  # (N,)
+
+    def __bool__(self) -> bool:
+        return self.real is not None
 
     def pack(self, padded: Tensor) -> Tensor:
         return padded if self.real is None else padded.flatten(0, 1).index_select(0, self.real)
@@ -33,8 +49,59 @@ class Packing:
 NO_PADDING = Packing(None)
 
 
-def pieces(tokens: Tensor, mask: Tensor, width: int) -> list[Tensor]:
-    """A (B, T) batch as runs of rows, each cut to its own longest. A GPU gets the batch whole.
+class Layout(NamedTuple):
+    """What a RowStack hands its layers in place of a mask. They only pass it on to their attention."""
+
+    bias: Tensor  # (B, 1, T or 1, S): 0 or -inf. Attention would otherwise make this of the mask in every layer
+    queries: Packing = NO_PADDING
+    keys: Packing = NO_PADDING
+
+
+def bias_of(mask: Tensor, like: Tensor) -> Tensor:
+    return torch.where(mask[:, None], 0.0, -math.inf).to(like.dtype)
+
+
+class RowStack(Stack):
+    """Only attention needs a rectangle. All else works token by token, so the layers get (N, D) rows and no padding."""
+
+    checkpoint_activations = False
+
+    def forward(self, x: Tensor, mask: Tensor, *source_and_mask: Tensor) -> Tensor:
+        if source_and_mask:
+            return self.run(x, mask, *source_and_mask)
+        parts = pieces(x, mask[:, 0], x.size(2))
+        masks = mask.split([len(part) for part in parts])
+        states = [self.run(part, real[..., : part.size(1)]) for part, real in zip(parts, masks)]
+        return torch.cat([F.pad(part, (0, 0, 0, x.size(1) - part.size(1))) for part in states])
+
+    def run(self, x: Tensor, mask: Tensor, *source_and_mask: Tensor) -> Tensor:
+        own = packing_of(mask)
+        x, inputs = own.pack(x), [Layout(bias_of(mask, x), own, own)]
+        if source_and_mask:
+            source, source_mask = source_and_mask
+            other = packing_of(source_mask)
+            inputs += [other.pack(source), Layout(bias_of(source_mask, x), own, other)]  # type: ignore[list-item]
+        for layer in self.layers:
+            if self.checkpoint_activations and torch.is_grad_enabled():
+                # Not reentrant: in that mode DistributedDataParallel mishandles a layer that runs twice, as SeqCo's do.
+                x = checkpoint(layer, x, *inputs, use_reentrant=False)
+            else:
+                x = layer(x, *inputs)
+        return own.pad(x)
+
+    def step(self, x: Tensor, past: list[KeysValues], mask: Any, source: list[KeysValues], source_mask: Any) -> Tensor:
+        """On (B * K, D) rows, which spares every linear layer two reshapes."""
+        mask, source_mask = (Layout(bias_of(one, past[0][0])) for one in (mask, source_mask))
+        return super().step(x.flatten(0, 1), past, mask, source, source_mask).view_as(x)
+
+
+def packing_of(mask: Tensor) -> Packing:
+    """The last query sees every real token. A GPU keeps its padding, as counting the tokens would make it wait."""
+    return Packing(mask[:, -1]) if mask.is_cpu else NO_PADDING
+
+
+def pieces(tokens: Tensor, mask: Tensor, width: int) -> Sequence[Tensor]:
+    """A (B, T, ...) batch as runs of rows, each cut to its own longest. A GPU gets the batch whole.
 
     A CPU is fastest with some 4 MB of states at a time. Far larger tensors are asked of the operating system
     anew for every operation, which can cost as much as the operation.
@@ -45,27 +112,27 @@ def pieces(tokens: Tensor, mask: Tensor, width: int) -> list[Tensor]:
     return [piece[:, : real.sum(1).max()] for piece, real in zip(tokens.split(rows), mask.split(rows))]
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """`F.linear`. A CPU's matrix library first rearranges a large weight, which the few rows of a decoding step
-    never repay. Cut into small blocks, the weight is read once, where it lies."""
-    rows = x.shape[:-1].numel()
-    pays = x.is_cpu and not torch.is_grad_enabled() and rows <= 64 and weight.numel() >= 2**18
-    pays &= not torch.is_autocast_enabled("cpu")  # autocast keeps its copy of a whole weight, but not of blocks
-    size = pays and next((size for size in range(64, 7, -1) if len(weight) % size == 0), 0)
-    if not size:
-        return F.linear(x, weight, bias)
-    blocks = weight.unflatten(0, (-1, size))  # (blocks, size, inputs)
-    if rows <= 8:
-        product = x.flatten(0, -2).expand(len(blocks), -1, -1).bmm(blocks.mT).transpose(0, 1)  # (rows, blocks, size)
-    else:  # with more rows, the weight is better on the left
-        columns = x.movedim(-1, 0).contiguous().flatten(1).expand(len(blocks), -1, -1)
-        product = blocks.bmm(columns).permute(2, 0, 1)
-    return product.contiguous().view(*x.shape[:-1], -1).add_(bias)
+class RowAttention(Attention):
+    def forward(self, x: Tensor, context: Tensor | KeysValues, mask: Any, past: KeysValues | None = None) -> Tensor:
+        bias, own, other = mask
+
+        def split(rows: Tensor, packing: Packing) -> Tensor:
+            return packing.pad(rows).view(len(bias), -1, self.heads, rows.size(-1) // self.heads).transpose(1, 2)
+
+        if isinstance(context, Tensor):
+            new = split(self.key(context), other), split(self.value(context), other)
+            context = remember(new, past) if past else new
+        mixed = attend(split(self.query(x), own), *context, bias, self.dropout).transpose(1, 2)  # (B, T, H, D / H)
+        return self.output(own.pack(mixed).reshape(x.shape))
 
 
-class Linear(nn.Linear):
-    def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight, self.bias)
+def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, dropout: nn.Dropout) -> Tensor:
+    """softmax(Q Kᵀ / √d + bias) V for (B, H, T, d) inputs. Torch's kernel for it has no dropout on a CPU."""
+    rate = dropout.p if dropout.training else 0.0
+    if queries.is_cpu and rate:
+        scores = (queries * queries.size(-1) ** -0.5) @ keys.mT
+        return dropout(scores.add_(bias).softmax(-1)) @ values
+    return F.scaled_dot_product_attention(queries, keys, values, bias, rate)
 
 
 class Dropout(nn.Dropout):
@@ -83,10 +150,41 @@ class Dropout(nn.Dropout):
         return input * kept.div_(1 - self.p).to(input.dtype)
 
 
-def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, dropout: Dropout) -> Tensor:
-    """softmax(Q Kᵀ / √D) V for (B, H, T, D) inputs. Torch has one kernel for it, but none with dropout on a CPU."""
-    rate = dropout.p if dropout.training else 0.0
-    if queries.is_cpu and rate:
-        scores = (queries * queries.size(-1) ** -0.5) @ keys.mT
-        return dropout(scores.add_(torch.where(mask, 0.0, -math.inf)).softmax(-1)) @ values
-    return F.scaled_dot_product_attention(queries, keys, values, attn_mask=mask, dropout_p=rate)
+def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """`F.linear`, by the quickest way for a large fp32 weight on a CPU."""
+    if not x.is_cpu or weight.numel() < 2**18 or torch.is_autocast_enabled("cpu"):
+        return F.linear(x, weight, bias)
+    if x.dtype == torch.float32 and prefers_onednn():
+        return F.linear(x.to_mkldnn(), weight, bias).to_dense()
+    return F.linear(x, weight, bias) if torch.is_grad_enabled() else in_blocks(x, weight, bias)
+
+
+@functools.cache
+def prefers_onednn() -> bool:
+    """Torch has two matrix libraries. Its default, Intel's MKL, leaves the AVX-512 of an AMD processor unused."""
+    is_amd = "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+    return is_amd and torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.backends.mkldnn.is_available()
+
+
+def in_blocks(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """With few rows, MKL spends most of its time repacking the weight. Multiplying block by block avoids that."""
+    rows, size = x.shape[:-1].numel(), next((size for size in range(64, 7, -1) if len(weight) % size == 0), 0)
+    if rows > 64 or not size:
+        return F.linear(x, weight, bias)
+    blocks = weight.unflatten(0, (-1, size))  # (blocks, size, inputs)
+    if rows <= 8:
+        product = x.flatten(0, -2).expand(len(blocks), -1, -1).bmm(blocks.mT).transpose(0, 1)  # (rows, blocks, size)
+    else:  # with more rows, the weight is better on the left
+        columns = x.movedim(-1, 0).contiguous().flatten(1).expand(len(blocks), -1, -1)
+        product = blocks.bmm(columns).permute(2, 0, 1)
+    return product.contiguous().view(*x.shape[:-1], -1).add_(bias)
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+
+class FastBart(Bart):
+    def logits(self, states: Tensor) -> Tensor:
+        return linear(states, self.embedding, self.logits_bias)

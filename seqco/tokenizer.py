@@ -41,6 +41,9 @@ class Tokenizer:
                 return [*ids[: limit - 1], EOS]
         return [*ids, EOS]
 
+    def is_over(self, text: str, limit: int) -> bool:
+        return len(self.encode(text, limit + 1)) > limit
+
     def decode(self, ids: Iterable[int]) -> str:
         tokens = (self.tokens[index] for index in ids if index < len(self.tokens))  # a model may have spare rows
         symbols = "".join(token for token in tokens if token not in CONTROL_TOKENS)

@@ -94,7 +94,7 @@ def their_logits(model, source, target):
 
 
 def our_logits(bart, source, target):
-    return bart.logits(bart.decode(target, bart.encode(source), source != PAD)[target != PAD])
+    return bart(source, target)[target != PAD]
 
 
 def until_end(generated):

@@ -1,15 +1,28 @@
+import math
+
 import pytest
 import torch
 from helpers import our_copy, our_logits, random_batch, reference_bart, their_logits
 
-from seqco.bart import EOS, PAD
+from seqco.bart import EOS, PAD, Bart, BartConfig
 from seqco.pretrained import their_name
+from seqco.thrift import speed_up
+
+both = pytest.mark.parametrize("apply", [lambda bart: bart, speed_up], ids=["plain", "fast"])
 
 
+def test_a_new_bart_can_be_called():
+    torch.manual_seed(0)
+    bart, source, target = Bart(BartConfig(300, 16, 2, 32, 1, 1)), random_batch([9, 3], 300), random_batch([2, 6], 300)
+    loss = torch.nn.functional.cross_entropy(bart(source, target).transpose(1, 2), target, ignore_index=PAD)
+    assert loss.item() == pytest.approx(math.log(300), abs=0.5)
+
+
+@both
 @pytest.mark.parametrize("changes", [{}, {"scale_embedding": True, "encoder_layers": 1, "decoder_layers": 3}])
-def test_logits_and_gradients_equal_transformers(changes):
+def test_logits_and_gradients_equal_transformers(changes, apply):
     theirs = reference_bart(**changes).double()
-    ours = our_copy(theirs).double()
+    ours = apply(our_copy(theirs).double())
     source, target = random_batch([30, 4, 17], 300), random_batch([3, 12, 7], 300)
     found, expected = our_logits(ours, source, target), their_logits(theirs, source, target)
     torch.testing.assert_close(found, expected)
@@ -19,9 +32,10 @@ def test_logits_and_gradients_equal_transformers(changes):
         torch.testing.assert_close(weight.grad, theirs.model.get_parameter(their_name(name)).grad)
 
 
+@both
 @torch.no_grad()
-def test_steps_with_a_cache_equal_one_pass():
-    bart = our_copy(reference_bart())
+def test_steps_with_a_cache_equal_one_pass(apply):
+    bart = apply(our_copy(reference_bart()))
     source, target = random_batch([9, 3], 300), random_batch([6, 6], 300)
     cache = bart.start(source, 1, 8)
     previous = torch.nn.functional.pad(target[:, :-1], (1, 0), value=EOS)
@@ -34,12 +48,13 @@ def test_activation_checkpointing_saves_fewer_tensors_and_changes_no_gradient():
     bart.set_dropout(0.2)
     source, target = random_batch([9, 3], 300), random_batch([2, 6], 300)
     gradients, saved = {}, {False: [], True: []}
-    for bart.checkpoint_activations in (False, True):
+    for checkpointing in (False, True):
+        speed_up(bart, checkpointing)
         torch.manual_seed(0)
-        kept = saved[bart.checkpoint_activations]
+        kept = saved[checkpointing]
         with torch.autograd.graph.saved_tensors_hooks(lambda t, kept=kept: kept.append(t) or t, lambda t: t):
             loss = our_logits(bart, source, target).square().mean()
-        gradients[bart.checkpoint_activations] = torch.autograd.grad(loss, list(bart.parameters()))
+        gradients[checkpointing] = torch.autograd.grad(loss, list(bart.parameters()))
     torch.testing.assert_close(gradients[True], gradients[False])
     assert len(saved[True]) < len(saved[False]) / 2
 

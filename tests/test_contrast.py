@@ -1,10 +1,14 @@
 import pytest
 import torch
-from helpers import our_copy, random_batch, reference_bart
+from helpers import our_copy, random_batch, reference_bart, their_logits
 
-from seqco.bart import PAD, Bart, BartConfig
+from seqco.bart import EOS, PAD, Bart, BartConfig
+from seqco.collapse import collapse_check
 from seqco.contrast import PAIRS, SeqCo
+from seqco.pretrained import their_name
+from seqco.thrift import speed_up
 
+ORACLE = reference_bart(vocab_size=30)
 WEIGHTS = {"x-y": 0.3, "x-gen": 0.5, "y-gen": 0.7, "y-gen-decoder": 1.1}
 
 
@@ -16,11 +20,22 @@ def build(weights, similarity="attention"):
     return seqco, random_batch([14, 3, 8], 30), random_batch([2, 6, 4], 30), random_batch([5, 0, 7], 30)
 
 
+def as_transformers(bart):
+    """transformers' BART as a function of our weights, so that it shares no code with ours and gradients reach them."""
+    weights = {f"model.{their_name(name)}": weight for name, weight in bart.named_parameters()}
+    return lambda *args, **options: torch.func.functional_call(ORACLE, weights, args, options)
+
+
 def literal_terms(seqco, x, y, gen):
     """The paper's equations for one example with no padding, a token and a head at a time."""
 
     def f(bart, g, sequence, with_decoder):
-        states = bart.decode(sequence, bart.encode(x), x != PAD) if with_decoder else bart.encode(sequence)
+        oracle = as_transformers(bart)
+        if with_decoder:
+            shifted = torch.tensor([[EOS, *sequence[0, :-1].tolist()]])
+            states = oracle(x, decoder_input_ids=shifted, output_hidden_states=True).decoder_hidden_states[-1]
+        else:
+            states = oracle(sequence, decoder_input_ids=sequence).encoder_last_hidden_state
         return [h / h.norm() for h in g[2](g[0](states[0]).relu())]  # Eq. 6, 7
 
     def cos(a, b):
@@ -34,13 +49,13 @@ def literal_terms(seqco, x, y, gen):
         return align.output(torch.cat(heads))
 
     def one_way(s_i, s_j, with_decoder):
-        h_i = f(seqco.bart, seqco.projection, s_i, with_decoder)  # Eq. 8
-        h_j = f(seqco.target_bart, seqco.target_projection, s_j, with_decoder)
+        h_i = f(seqco.bart, seqco.contrast.projection, s_i, with_decoder)  # Eq. 8
+        h_j = f(seqco.target_bart, seqco.contrast.target_projection, s_j, with_decoder)
         if hasattr(seqco.similarity, "predictor"):
             return 1 - cos(seqco.similarity.predictor(h_i[0]), h_j[0])  # Eq. 11, 12
         return 1 - sum(cos(attend(h, h_i), h) for h in h_j) / len(h_j)  # Eq. 10, 12
 
-    log_p = seqco.bart.logits(seqco.bart.decode(y, seqco.bart.encode(x), x != PAD))[0].log_softmax(1)  # Eq. 1-4
+    log_p = their_logits(as_transformers(seqco.bart), x, y).log_softmax(1)  # Eq. 1-4
     terms = {"nll": -sum(0.9 * row[token] + 0.1 * row.mean() for row, token in zip(log_p, y[0]))}
     for pair in seqco.weights:
         a, b = ({"x": x, "y": y, "gen": gen}[name] for name in pair.split("-")[:2])
@@ -75,7 +90,7 @@ def test_more_padding_changes_nothing():
 def test_the_target_gets_no_gradient_and_no_dropout():
     seqco, *batch = build(WEIGHTS)
     seqco.train().loss(seqco(*batch)).backward()
-    assert all((weight.grad is None) == name.startswith("target") for name, weight in seqco.named_parameters())
+    assert all((weight.grad is None) == ("target_" in name) for name, weight in seqco.named_parameters())
     assert seqco.bart.training and not seqco.target_bart.training
 
 
@@ -84,15 +99,32 @@ def test_the_target_is_a_moving_average():
     before = {name: weight.clone() for name, weight in seqco.named_parameters()}
     seqco.update_target()
     for name, weight in seqco.named_parameters():
-        expected = 0.99 * before[name] + 0.01 * before[name.removeprefix("target_")]
+        expected = 0.99 * before[name] + 0.01 * before[name.replace("target_", "")]
         torch.testing.assert_close(weight, expected)
 
 
 def test_the_collapse_check_pairs_each_text_with_its_neighbours_partner():
     seqco, x, y, _ = build({"x-y": 1})
-    found = seqco.collapse_check(x[:2], y[:2])
+    found = collapse_check(seqco, x[:2], y[:2])
     assert found["x-y/matched"] == pytest.approx(1 - seqco(x[:2], y[:2])["x-y"].item() / 4, abs=1e-6)
     assert found["x-y/mismatched"] == pytest.approx(1 - seqco(x[:2], y[:2].flip(0))["x-y"].item() / 4, abs=1e-6)
+
+
+@pytest.mark.parametrize("weights", [{}, {"x-y": 1}])
+def test_an_unknown_similarity_is_an_error(weights):
+    with pytest.raises(ValueError, match="not 'attn'"):
+        build(weights, "attn")
+
+
+@pytest.mark.parametrize("fast", [False, True])
+def test_a_loss_without_nll_can_be_trained(fast):
+    seqco, *batch = build({"x-y": 1})
+    if fast:
+        speed_up(seqco.bart)
+    before = seqco.bart.embedding.clone()
+    seqco(*batch)["x-y"].backward()
+    torch.optim.AdamW(seqco.parameters()).step()
+    assert seqco.bart.embedding.grad.abs().sum() > 0 and not torch.equal(seqco.bart.embedding, before)
 
 
 def test_what_is_built():
@@ -100,6 +132,6 @@ def test_what_is_built():
         bart = Bart(BartConfig(100, 1024, 16, 4096, 1, 1))
         plain, seqco = SeqCo(bart, {}), SeqCo(bart, {"x-y": 1})
     assert [name for name, _ in plain.named_children()] == ["bart"]
-    heads = [*seqco.projection.parameters(), *seqco.similarity.parameters()]
+    heads = [*seqco.contrast.projection.parameters(), *seqco.similarity.parameters()]
     assert sum(weight.numel() for weight in heads) == 12_592_128
     assert not hasattr(seqco.target_bart, "decoder")

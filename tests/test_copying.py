@@ -8,10 +8,11 @@ from helpers import defined_in
 from copynet.copying import Actions, SeqCopyNet, span_log_probs
 from copynet.decoding import Decoding
 from copynet.marginal import marginal_loss
+from copynet.preparing import word_counts
 from copynet.search import search
 from copynet.seq2seq import Config
 from copynet.sources import encode_source
-from copynet.spans import build_target, gold_loss, gold_path, word_counts
+from copynet.spans import build_target, gold_actions, gold_loss
 from copynet.vocabulary import CONTROL_WORDS, END, UNKNOWN, Vocabulary, learn_vocabulary
 from copynet.words import split_words
 from seqco.common.examples import Example
@@ -60,10 +61,10 @@ def test_uniform_distributions_by_hand(longest, objective, expected):
 
 def test_the_gold_path_by_hand():
     target = build_target([list("xyaxyaz")], [list("xyabazbaqz")], VOCABULARY, 3)
-    generates, copies = gold_path(target)
     # [x y a] from its leftmost place, b, [a z], b, a (known, so not copied), unknown q, [z], the end.
-    assert copies[0].nonzero().tolist() == [[0, 0, 2], [4, 5, 1], [9, 6, 0]]
-    assert generates[0].nonzero().flatten().tolist() == [3, 6, 7, 8, 10]
+    assert target.copied[1:].T.tolist() == [[0, 0, 3], [4, 5, 2], [9, 6, 1]]
+    assert target.generated[1].tolist() == [3, 6, 7, 8, 10]
+    assert [size for _, _, size in gold_actions("xy", "xy", [False, False], longest=0)] == [0, 0, 0]
     assert word_counts(target) == {"generated": 4, "copied alone": 1, "copied in spans": 5}
 
 

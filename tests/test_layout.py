@@ -1,27 +1,58 @@
-import re
+"""The three layers: what each module pulls in, however indirectly and however the import is spelt."""
+
+import ast
 import subprocess
 import sys
 
 import pytest
 from helpers import ROOT
 
+FILES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts): path
+    for pattern in ("seqco/**/*.py", "copynet/*.py", "train_*.py")
+    for path in ROOT.glob(pattern)
+}
+LESSONS = [
+    {f"seqco.{name}" for name in "bart contrast search decoding".split()},
+    {f"copynet.{name}" for name in "seq2seq copying spans marginal search decoding vocabulary tokens".split()},
+]
 
-@pytest.mark.parametrize(
-    ("files", "forbidden"),
-    [
-        ("seqco/common/*.py", r"copynet|seqco\.(?!common)"),
-        ("seqco/*.py", "copynet|transformers"),
-        ("copynet/*.py", r"seqco\.(?!common)"),
-        ("seqco/thrift.py", "seqco"),
-        ("seqco/bart.py", r"seqco\.(?!thrift)"),
-        ("seqco/contrast.py", r"seqco\.(?!bart|thrift)"),
-        ("copynet/seq2seq.py", "seqco|copynet"),
-        ("copynet/copying.py", r"seqco|copynet\.(?!seq2seq)"),
-    ],
-)
-def test_who_imports_whom(files, forbidden):
-    paths = list(ROOT.glob(files))
-    assert paths and not [p for p in paths if re.search(rf"(?m)^ *(from|import) ({forbidden})", p.read_text("utf-8"))]
+
+def imports_of(module):
+    for node in ast.walk(ast.parse(FILES[module].read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = ".".join([*module.split(".")[: -node.level], *filter(None, [node.module])])
+            yield from (f"{base}.{one.name}" if f"{base}.{one.name}" in FILES else base for one in node.names)
+
+
+def reached_from(modules):
+    """Our modules by their full names, and other packages by their first."""
+    reached, waiting = set(), list(modules)
+    while waiting:
+        module = waiting.pop()
+        module = f"{module}.__init__" if f"{module}.__init__" in FILES else module
+        if module not in FILES:
+            reached.add(module.partition(".")[0])
+        elif module not in reached:
+            reached.add(module)
+            waiting += imports_of(module)
+    return reached - sys.stdlib_module_names
+
+
+@pytest.mark.parametrize("lesson", LESSONS, ids=["seqco", "copynet"])
+def test_a_lesson_needs_only_torch_and_itself(lesson):
+    assert reached_from(lesson) == lesson | {"torch"}
+
+
+def test_the_papers_share_only_what_is_common():
+    common = {name for name in FILES if name.startswith("seqco.common")}
+    copynet = {name for name in FILES if "copynet" in name}
+    assert reached_from(common) & FILES.keys() == common
+    assert reached_from(copynet) & FILES.keys() <= copynet | common
+    assert not reached_from(FILES.keys() - copynet) & copynet
+    assert "transformers" not in reached_from(FILES)
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,8 @@ import train_copynet
 import train_seqco
 from copynet.__main__ import main as copynet_main
 from seqco.__main__ import main as seqco_main
-from seqco.common.run import Run
+from seqco.common.folders import RunFolder
+from seqco.common.log import Log
 
 pytestmark = pytest.mark.parametrize("kind", TINY)
 MAINS = {"seqco": train_seqco.main, "copynet": train_copynet.main}
@@ -50,7 +51,7 @@ class Sabotage(NamedTuple):
     rank: int = 0
 
     def arm(self):
-        owner, calls = {"Run": Run, "torch": torch}[self.owner], itertools.count(1)
+        owner, calls = {"Log": Log, "RunFolder": RunFolder, "torch": torch}[self.owner], itertools.count(1)
         original = getattr(owner, self.name)
 
         def sabotaged(*args, **options):
@@ -144,10 +145,10 @@ def test_processes_and_accumulation_change_nothing(kind, words, tmp_path):
 @pytest.mark.parametrize(
     ("sabotage", "saved"),
     [
-        (Sabotage("Run", "record", 4, signal.SIGKILL), 3),  # the log is ahead of last.pt
+        (Sabotage("Log", "record", 4, signal.SIGKILL), 3),  # the log is ahead of last.pt
         (Sabotage("torch", "save", 2, signal.SIGKILL), 2),  # inside the save at 3
-        (Sabotage("Run", "save", 2, signal.SIGKILL), 3),  # before the validation at 3
-        (Sabotage("Run", "record", 2, signal.SIGINT), 3),
+        (Sabotage("RunFolder", "save", 2, signal.SIGKILL), 3),  # before the validation at 3
+        (Sabotage("Log", "record", 2, signal.SIGINT), 3),
     ],
     ids=["kill", "kill in a save", "kill before validating", "ctrl-c"],
 )
@@ -165,7 +166,7 @@ def test_a_resumed_run_equals_an_unbroken_one(kind, words, tmp_path, sabotage, s
 def test_a_dead_peer_stops_the_rest_and_resuming_is_exact(kind, words, tmp_path):
     flags = ["--dropout", "0.2", "--save-every", "2", "--resume"]
     assert launch(MAINS[kind], words("unbroken", *flags), 3)[0] == [0, 0, 0]
-    sabotage = Sabotage("Run", "record", 3, signal.SIGKILL, rank=1)
+    sabotage = Sabotage("Log", "record", 3, signal.SIGKILL, rank=1)
     codes, told = launch(MAINS[kind], words("broken", *flags), 3, sabotage)
     assert codes[1] == -9 and all(codes) and "lost contact" in told
     assert torch.load(tmp_path / "broken/last.pt")["step"] == 2
@@ -175,7 +176,7 @@ def test_a_dead_peer_stops_the_rest_and_resuming_is_exact(kind, words, tmp_path)
 
 def test_sigterm_then_a_full_disk_then_fewer_processes(kind, words, tmp_path):
     flags, last = ["--dropout", "0", "--resume"], tmp_path / "broken/last.pt"
-    sabotage = Sabotage("Run", "record", 2, signal.SIGTERM, rank=1)
+    sabotage = Sabotage("Log", "record", 2, signal.SIGTERM, rank=1)
     assert launch(MAINS[kind], words("broken", *flags), 2, sabotage)[0] == [143, 143]
     saved = last.read_bytes()
     assert torch.load(last)["step"] == 3

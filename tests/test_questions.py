@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from copynet.decoding import Decoding
-from copynet.generator import Generator, Output
+from copynet.outputs import Output, spell
 from copynet.search import Action
 from copynet.sources import checked, encode_source
 from copynet.vocabulary import CONTROL_WORDS, Vocabulary
@@ -87,13 +86,12 @@ def test_unusable_examples_name_their_line(example, message):
 
 def test_a_question_looks_typed():
     vocabulary = Vocabulary([*CONTROL_WORDS, "the", "english"], 4, {}, {"english": "English"})
-    generator = Generator(None, vocabulary, Decoding(), True)
     source = encode_source(Example("The NATO base (est. 1952–60) is McCoy's."), 100, False)
     path = [Action((word,), False, 0) for word in ("which", "english")]
     path += [Action(tuple(source.tokens[:3]), True, 0), Action(tuple(source.tokens[3:10]), True, 3)]
     path += [Action((CONTROL_WORDS[1],), False, source.tokens.index("mccoy")), Action(("'s",), False, 0)]
     path += [Action((word,), False, 0) for word in ("nato", "?")]
-    output = Output([(generator.spell(action, source), action.copied) for action in path])
+    output = Output([(spell(action, source, vocabulary), action.copied) for action in path])
     assert output.text() == "Which English the NATO base (est. 1952–60) McCoy's NATO?"
     assert output.text(show_spans=True) == "Which English [the NATO base] [(est. 1952–60)] McCoy's NATO?"
     assert output.tokens() == "which english the nato base -lrb- est . 1952 -- 60 -rrb- mccoy 's nato ?"

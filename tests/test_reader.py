@@ -12,16 +12,16 @@ from hypothesis import strategies as st
 from seqco.common import lines
 from seqco.common.corpus import Corpus, load_data
 from seqco.common.examples import Example, read_examples
-from seqco.common.settings import QuestionReading, Training
+from seqco.common.settings import Reading
 
 PAIRS = [("Café one, with; marks", "first"), ('She said "two"', "2020"), ("a\rb\u2028c\x85d\x0ce", "<unk> %s {0}")]
 
 
 @pytest.fixture
 def read(tmp_path):
-    def read(name, content, **reading):
+    def read(name, content, answer_field=None, **reading):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return list(read_examples(str(tmp_path / name), QuestionReading(**reading)))
+        return list(read_examples(str(tmp_path / name), Reading(**reading), True, answer_field))
 
     return read
 
@@ -78,9 +78,9 @@ def test_a_source_file_finds_its_targets(read, names, saved):
 def test_any_files_can_be_paired_if_their_lengths_agree(read, tmp_path):
     for name, content in (("a", "1\n2\n"), ("b", "3\n4\n"), ("c", "5\n6\n7\n\n")):
         read(name, content)
-    assert pairs_of(read_examples(f"{tmp_path}/a,{tmp_path}/b", QuestionReading())) == [("1", "3"), ("2", "4")]
+    assert pairs_of(read_examples(f"{tmp_path}/a,{tmp_path}/b", Reading())) == [("1", "3"), ("2", "4")]
     with pytest.raises(ValueError, match="a has 2 and .*c has 3"):
-        list(read_examples(f"{tmp_path}/a,{tmp_path}/c", QuestionReading()))
+        list(read_examples(f"{tmp_path}/a,{tmp_path}/c", Reading()))
 
 
 def test_tagged_files(read):
@@ -97,7 +97,7 @@ def test_any_text_survives(tmp_path_factory, pairs):
     folder = tmp_path_factory.getbasetemp()
     for name, content in (("p.csv", table([("source", "target"), *pairs])), ("p.jsonl", json_lines(pairs))):
         (folder / name).write_bytes(content.encode())
-        assert pairs_of(read_examples(str(folder / name), QuestionReading())) == pairs
+        assert pairs_of(read_examples(str(folder / name), Reading())) == pairs
 
 
 @given(st.binary(max_size=40), st.sampled_from(list(FORMATS)), st.integers(0, 150))
@@ -105,7 +105,7 @@ def test_a_damaged_file_never_gives_a_traceback(tmp_path_factory, damage, name, 
     content, path = FORMATS[name].encode(), tmp_path_factory.getbasetemp() / name
     path.write_bytes(content[:position] + damage + content[position + 3 :])
     try:
-        assert all(example.source.encode() is not None for example in read_examples(str(path), QuestionReading()))
+        assert all(example.source.encode() is not None for example in read_examples(str(path), Reading()))
     except ValueError as error:
         assert type(error).__name__ == "UserError" and name in str(error)
 
@@ -182,7 +182,7 @@ def test_mistakes_name_the_file_and_the_cause(read, name, content, message):
 def test_unusable_training_pairs_are_counted_and_some_are_held_out(capsys):
     good = [Example(f"x{n}", (f"y{n}", "z")) for n in range(30)]
     examples = [*good, Example(" ", ("y",), place="line 31"), Example("x"), Example("x")]
-    data = load_data(Training(train=("file",)), lambda _: examples)
+    data = load_data(["file"], None, None, 1000, lambda _: examples)
     assert len(data.valid) == 3 and sorted([*data.train, *data.valid]) == sorted(good)
     told = capsys.readouterr().err
     assert "1 where the source is empty (first: line 31); 2 where the target" in told and "holding out 3" in told

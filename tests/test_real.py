@@ -17,7 +17,7 @@ from seqco.__main__ import main
 from seqco.bart import PAD
 from seqco.common.batches import pad
 from seqco.common.examples import read_examples
-from seqco.common.settings import QuestionReading
+from seqco.common.settings import Reading
 
 pytestmark = pytest.mark.real
 
@@ -30,7 +30,7 @@ def tokenizers():
 
 @pytest.fixture(scope="module")
 def articles(data):
-    return list(read_examples(str(data / "cnndm/test-200.jsonl"), QuestionReading()))
+    return list(read_examples(str(data / "cnndm/test-200.jsonl"), Reading()))
 
 
 def test_known_ids(tokenizers):
@@ -93,7 +93,7 @@ def test_words_equal_the_posters(data):
     ],
 )
 def test_every_question_has_its_answer_tagged(data, name, count):
-    examples = read_examples(str(data / "squad" / name), QuestionReading())
+    examples = read_examples(str(data / "squad" / name), Reading(), answers=True)
     assert sum("B" in encode_source(checked(one, True), 100, False).tags["answer"] for one in examples) == count
 
 

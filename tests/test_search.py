@@ -10,6 +10,7 @@ from seqco.bart import BOS, EOS, PAD
 from seqco.decoding import Decoding
 from seqco.pretrained import generation_config
 from seqco.search import beam_search, sample
+from seqco.thrift import speed_up
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -33,6 +34,7 @@ def test_beam_search_equals_transformers_at_any_batch_size(seed):
     expected = until_end(theirs.generate(source, attention_mask=source != PAD))
     ours = our_copy(theirs)
     assert beam_search(ours, source, decoding) == expected
+    assert beam_search(speed_up(ours), source, decoding) == expected
     assert [beam_search(ours, row[row != PAD][None], decoding)[0] for row in source] == expected
 
 

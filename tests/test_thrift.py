@@ -1,10 +1,12 @@
+import copy
+
 import pytest
 import torch
 import torch.nn.functional as F
 from helpers import our_copy, our_logits, random_batch, reference_bart, their_logits
 
-from seqco.bart import PAD
-from seqco.thrift import Dropout, attend, linear, pieces
+from seqco.bart import PAD, Bart, BartConfig
+from seqco.thrift import Dropout, attend, linear, pieces, speed_up
 
 
 @torch.no_grad()
@@ -17,6 +19,23 @@ def test_linear_equals_torch(rows, outputs):
     with torch.autocast("cpu", torch.bfloat16):  # where blocks would be cast anew at every step, and round twice
         x, weight, bias = x.float(), weight.float(), bias.float()
         assert torch.equal(linear(x, weight, bias), F.linear(x, weight, bias))
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+@pytest.mark.parametrize("checkpointing", [False, True])
+def test_onednn_gives_the_same_logits_and_gradients(monkeypatch, checkpointing):
+    monkeypatch.setattr("seqco.thrift.prefers_onednn", lambda: True)
+    torch.manual_seed(0)
+    bart, source, target = (
+        Bart(BartConfig(600, 512, 8, 512, 1, 1)),
+        random_batch([9, 3], 600),
+        random_batch([2, 6], 600),
+    )
+    found = []
+    for model in (bart, speed_up(copy.deepcopy(bart), checkpointing)):
+        logits = our_logits(model, source, target)
+        found.append([logits, *torch.autograd.grad(logits.square().mean(), list(model.parameters()))])
+    torch.testing.assert_close(*found)
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.99])
@@ -38,7 +57,7 @@ def test_attention_with_dropout_is_torchs_with_some_weights_dropped():
     queries, keys, mask = torch.randn(2, 3, 5, 7), torch.randn(2, 3, 7, 7), torch.rand(2, 1, 5, 7) < 0.7
     values, dropout = torch.eye(7).expand(2, 3, 7, 7), Dropout()  # so that the output is the weights
     dropout.p = 0.25
-    found = attend(queries, keys, values, mask, dropout)
+    found = attend(queries, keys, values, torch.where(mask, 0.0, -torch.inf), dropout)
     weights = F.scaled_dot_product_attention(queries, keys, values, attn_mask=mask)
     torch.testing.assert_close(found, weights * (found != 0) / 0.75)
     assert 0.15 < (found[weights != 0] == 0).float().mean() < 0.35
@@ -50,8 +69,8 @@ def test_pieces_are_cut_to_their_own_longest():
 
 
 def test_encoding_in_pieces_equals_transformers(monkeypatch):
-    monkeypatch.setattr("seqco.bart.pieces", lambda tokens, mask, width: pieces(tokens, mask, 2**14))
+    monkeypatch.setattr("seqco.thrift.pieces", lambda tokens, mask, width: pieces(tokens, mask, 2**14))
     theirs = reference_bart().double()
     source, target = random_batch([4, 30, 17, 9, 5], 300), random_batch([3, 12, 7, 4, 4], 300)
-    found = our_logits(our_copy(theirs).double(), source, target)
+    found = our_logits(speed_up(our_copy(theirs).double()), source, target)
     torch.testing.assert_close(found, their_logits(theirs, source, target))

@@ -13,7 +13,7 @@ from torch.distributed.run import get_args_parser
 import train_copynet
 import train_seqco
 from seqco.common.batches import Batches
-from seqco.common.flags import flag_name
+from seqco.common.flags import flag_name, with_tuples
 
 TRAINERS = {"seqco": train_seqco, "copynet": train_copynet}
 both = pytest.mark.parametrize("kind", TRAINERS)
@@ -93,7 +93,7 @@ def test_the_toy_can_run_twice(kind, main, tmp_path, monkeypatch, capsys):
         (lambda path: path.write_bytes(path.read_bytes()[:5000]), "cut short"),
         (lambda path: path.write_bytes(b""), "cut short"),
         (lambda path: torch.save({"weights": torch.ones(1)}, path), "not a checkpoint of this project"),
-        (lambda path: torch.save(torch.load(path) | {"format": 2}, path), "newer format"),
+        (lambda path: torch.save(torch.load(path) | {"format": 99}, path), "newer format"),
         (lambda path: torch.save(torch.load(path) | {"model": {}}, path), "damaged"),
     ],
 )
@@ -150,8 +150,9 @@ def test_torchrun_passes_every_flag_on(kind):
 @both
 def test_presets_are_valid_and_survive_json(kind):
     for preset in TRAINERS[kind].PRESETS.values():
-        settings = dataclasses.asdict(TRAINERS[kind].Settings(**preset))
-        assert json.loads(json.dumps(settings)).keys() == settings.keys()
+        settings = TRAINERS[kind].Settings(**preset)
+        saved = json.loads(json.dumps(dataclasses.asdict(settings)))
+        assert TRAINERS[kind].Settings(**with_tuples(saved)) == settings
 
 
 def test_schedules_by_hand():

@@ -1,41 +1,25 @@
-"""Files that are written whole or not at all, and read without running code. docs/training.md has the format."""
+"""Checkpoints, which are read without running code. docs/training.md has the format."""
 
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import torch
 
 from seqco.common.errors import UserError, check, explain
+from seqco.common.writing import replacing
 
-FORMAT = 1
+FORMAT = 2
 PARTS = {"format", "kind", "step", "model"}
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write beside `path`, flush to the disk, then rename: a crash at any moment leaves the old file or the new."""
-    partial = path.with_name(path.name + ".partial")
-    try:
-        with open(partial, "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, path)
-    except (OSError, RuntimeError) as error:  # torch.save wraps a full disk in a RuntimeError
-        cause = getattr(error, "strerror", None) or getattr(error.__context__, "strerror", error)
-        raise UserError(f"could not write {path} ({cause}), so it is as it was; check the disk, then retry") from None
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def save_checkpoint(path: Path, kind: str, step: int, model: dict[str, Any], **training: Any) -> None:
     finite = all(weight.isfinite().all() for weight in model["weights"].values())
     check(finite, f"the weights overflowed by step {step} and were not saved; start again with a lower --learning-rate")
-    with replacing(path) as file:
+    with replacing(path) as partial, open(partial, "wb") as file:
         torch.save({"format": FORMAT, "kind": kind, "step": step, "model": model, **training}, file)
 
 
@@ -57,6 +41,14 @@ def load_checkpoint(path: Path, kind: str) -> dict[str, Any]:
     check(not is_ours or saved["format"] <= FORMAT, f"{path} has a newer format than {FORMAT}; upgrade seqco")
     check(is_ours and set(saved) >= PARTS, f"{path} is not a checkpoint of this project; name a run folder")
     check(saved["kind"] == kind, f"{path} is a {saved['kind']} checkpoint; open it with the {saved['kind']} commands")
+    return upgraded(saved)
+
+
+def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
+    """A checkpoint of an earlier format, as today's."""
+    if saved["format"] == 1 and "state" in saved:
+        moved = re.compile(r"^(?=projection|similarity|target_projection)")
+        saved["state"] = {moved.sub("contrast.", name): weight for name, weight in saved["state"].items()}
     return saved
 
 

@@ -1,29 +1,33 @@
-"""`generate`, `evaluate` and `score`: the parts that are the same for both papers."""
+"""`generate`, `evaluate` and `score`: one flow for both papers. Torch is imported only where a model runs."""
 
 import argparse
-import json
-import sys
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from seqco.common.errors import check, notice, one_line, progress_bar
+from seqco.common.corpus import scorable
+from seqco.common.errors import check, one_line
 from seqco.common.examples import Example, aligned, read_examples
-from seqco.common.flags import Parser, add_flags
+from seqco.common.flags import Parser, add_flags, number, pick
 from seqco.common.lines import read_lines
+from seqco.common.reports import print_report, report_on
+from seqco.common.results import Model, run_model
+from seqco.common.scores import Scorer, check_length
 from seqco.common.settings import Reading
+from seqco.common.writing import write_text
 
 if TYPE_CHECKING:
     from seqco.common.processes import World
 
-T = TypeVar("T")
 
-WINDOW = 8  # batches that are read, sorted by length and decoded before their results are written
+class Paper(NamedTuple):
+    """What differs between the two papers' commands."""
+
+    load: Callable[[str, argparse.Namespace], Model]
+    scorer: Callable[[Sequence[Example], argparse.Namespace], Scorer]
 
 
-def command_parser(name: str, models: str, reading: type, decoding: type) -> tuple[Parser, Any]:
+def command_parser(name: str, models: str, options: type, batch_size: int) -> tuple[Parser, Any]:
     """The parser, and its subcommands for a paper to add to."""
     parser = Parser(prog=name, description=f"Run and score models. `{name} COMMAND --help` lists a command's flags.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -34,7 +38,9 @@ def command_parser(name: str, models: str, reading: type, decoding: type) -> tup
         command.add_argument("model", metavar="MODEL", help=models)
         command.add_argument("--device", default="auto", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
         command.add_argument("--precision", choices=["fp32", "bf16"], default="fp32", help="(default: fp32)")
-        add_flags(command, decoding)
+        together = f"examples decoded together (default: {batch_size})"
+        command.add_argument("--batch-size", metavar="N", type=int, default=batch_size, help=together)
+        add_flags(command, options)
     generate.add_argument("file", metavar="FILE", nargs="?", default="-", help="(default: standard input)")
     evaluate.add_argument("file", metavar="FILE", help="examples with references")
     evaluate.add_argument("--outputs", metavar="NEW_FILE", type=Path, help="keep the scored outputs, one a line")
@@ -45,49 +51,52 @@ def command_parser(name: str, models: str, reading: type, decoding: type) -> tup
         command.add_argument("--limited-recall", action="store_true", help="NYT's ROUGE, in place of F1")
         command.add_argument("--json", action="store_true", help="print one JSON object")
     for command in (generate, evaluate, score):
-        add_flags(command, reading)
+        add_flags(command, Reading)
     return parser, commands
 
 
-def decode_in_windows(
-    work: Callable[[Sequence[Example]], Sequence[T]],
-    examples: Iterable[Example],
-    batch_size: int,
-    world: "World",
-    cut: Counter[str],
-) -> Iterator[T]:
-    """Results in order as they come, with a progress bar once the work has taken a while. `work` adds to `cut`."""
-    total = len(examples) if isinstance(examples, Sequence) else None
-    size = 1 if total is None and sys.stdin.isatty() else WINDOW * batch_size * world.size  # a typist wants answers
-    remaining, count = iter(examples), 0
-    cut.clear()
-    with progress_bar(" examples", total, hidden=size == 1) as bar:
-        while window := list(islice(remaining, size)):
-            results, count = world.map(work, window), count + len(window)
-            if sys.stdout.isatty() and sys.stderr.isatty():
-                bar.clear()
-            yield from results
-            bar.update(len(window))
-    for part, number in sum(world.gather(cut), Counter()).items():
-        limit = "--max-source-length" if part == "sources" else "--max-length"
-        notice(f"{number:,} of {count:,} {part} ({number / count:.1%}) were cut at {limit}")
+def run_command(paper: Paper, arguments: argparse.Namespace) -> None:
+    if arguments.command == "score":
+        score(paper, arguments)
+        return
+    from seqco.common.processes import join_world
+
+    number("batch_size", arguments.batch_size)
+    with join_world(arguments.device, arguments.precision) as world:
+        (generate if arguments.command == "generate" else evaluate)(paper, arguments, world)
 
 
-def inputs(arguments: argparse.Namespace, examples: Iterable[Example], world: "World") -> Iterable[Example]:
-    """A file is read whole, so that a mistake on its last line stops the command before any long work."""
+def generate(paper: Paper, arguments: argparse.Namespace, world: "World") -> None:
     check(arguments.file != "-" or world.size == 1, "several processes cannot share standard input; name a file")
-    return examples if arguments.file == "-" else list(examples)
-
-
-def print_lines(lines: Iterable[str], world: "World") -> None:
-    for line in lines:
+    model = paper.load(arguments.model, arguments)
+    examples = model.read(arguments.file, pick(Reading, arguments))
+    # A file is read whole, so that a mistake on its last line stops the command before any long work.
+    for result in run_model(model, examples if arguments.file == "-" else list(examples), arguments.batch_size, world):
         if world.rank == 0:
-            print(one_line(line), flush=True)
+            print(one_line(result.text), flush=True)
+
+
+def evaluate(paper: Paper, arguments: argparse.Namespace, world: "World") -> None:
+    model = paper.load(arguments.model, arguments)
+    examples = scorable(arguments.file, model.read(arguments.file, pick(Reading, arguments)))
+    other = read_outputs(arguments.against, examples) if arguments.against else None
+    world.first_does(lambda: check_new_file(arguments.outputs))
+    results = list(run_model(model, examples, arguments.batch_size, world))
+    if world.rank == 0:
+        if arguments.outputs:
+            write_text(arguments.outputs, "".join(one_line(result.scored) + "\n" for result in results))
+        print_report(report_on(results, paper.scorer(examples, arguments), other), arguments.json)
+
+
+def score(paper: Paper, arguments: argparse.Namespace) -> None:
+    examples = read_references(arguments.references, pick(Reading, arguments))
+    outputs = read_outputs(arguments.outputs, examples)
+    other = read_outputs(arguments.against, examples) if arguments.against else None
+    print_report(paper.scorer(examples, arguments).report(outputs, other), arguments.json)
 
 
 def read_references(names: Sequence[str], reading: Reading) -> list[Example]:
     """A data file's examples, or sourceless ones from plain files that each hold one reference a line."""
-    from seqco.common.corpus import scorable
 
     files = [list(read_examples(name, reading)) for name in names]
     if len(files) == 1 and any(example.targets for example in files[0]):
@@ -100,18 +109,15 @@ def read_references(names: Sequence[str], reading: Reading) -> list[Example]:
     return scorable(names[0], references)
 
 
-def read_outputs(path: Path | None, examples: Sequence[Example]) -> list[str]:
-    from seqco.common.scores import check_length
+def read_outputs(path: Path, examples: Sequence[Example]) -> list[str]:
 
-    if path is None:
-        return []
     lines = list(read_lines(path, plain=True))
     while len(lines) > len(examples) and not lines[-1].strip():
         lines.pop()
     counts = f"{path} has {len(lines):,} lines and {examples[0].place.rpartition(', ')[0]} has {len(examples):,}"
     check(len(lines) == len(examples), f"{counts} examples; they must match one to one")
-    for number, line in enumerate(lines, 1):
-        check_length(line, f"{path}, line {number}")
+    for n, line in enumerate(lines, 1):
+        check_length(line, f"{path}, line {n}")
     return lines
 
 
@@ -120,36 +126,3 @@ def check_new_file(path: Path | None) -> None:
         check(not path.exists(), f"{path} exists; delete it, or give --outputs another name")
         path.touch()  # fails now, not after an hour of decoding, if it cannot be written
         path.unlink()
-
-
-def keep_outputs(path: Path | None, outputs: Iterable[str]) -> None:
-    if path is not None:
-        path.write_text("".join(one_line(output) + "\n" for output in outputs), encoding="utf-8")
-
-
-def print_samples(examples: Sequence[Example], outputs: Sequence[str]) -> None:
-    for example, output in zip(examples[:2], outputs):
-        source = one_line(example.source)
-        print(f"source:    {source[:300]}{' ...' * (len(source) > 300)}")
-        print(f"reference: {one_line(example.targets[0])}\noutput:    {one_line(output)}\n")
-
-
-def print_report(report: dict[str, Any], as_json: bool = False) -> None:
-    if as_json:
-        print(json.dumps(report))
-        return
-    against = report.get("against")
-    print(f"{'':10} score  95% interval" + ("      other  difference  95% interval      p" if against else ""))
-    for name, (low, high) in report["intervals"].items():
-        line = f"{name:10}{report[name]:6.2f}  {low:5.2f} to {high:5.2f}"
-        if against:
-            low, high = against["intervals"][name]
-            line += f"   {against[name]:6.2f}  {against['difference'][name]:+10.2f}"
-            line += f"  {low:+5.2f} to {high:+5.2f}  {against['p'][name]:5.3f}"
-        print(line)
-    lengths = f"{report['output_words']:.1f} an output, {report['reference_words']:.1f} a reference"
-    print(f"words: {lengths}; empty outputs: {report['empty_outputs']}")
-    for key, title in (("novel_ngrams", "novel n-grams, by n"), ("word_shares", "output words")):
-        if key in report:
-            print(f"{title}: " + ", ".join(f"{name}: {share:.1f}%" for name, share in report[key].items()))
-    print(report["signature"])

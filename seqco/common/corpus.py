@@ -4,13 +4,12 @@ import hashlib
 import random
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from seqco.common.errors import UserError, check, notice
 from seqco.common.examples import Example
 from seqco.common.scores import check_references
-from seqco.common.settings import Training
 
 SEPARATOR = b"\xff"  # no UTF-8 text holds this byte
 VOCABULARY_SAMPLE = 20_000_000  # bytes of text that are enough to learn a vocabulary from
@@ -72,22 +71,25 @@ class Data:
 
 
 def load_data(
-    settings: Training,
+    train_names: Sequence[str],
+    valid_name: str | None,
+    test_name: str | None,
+    valid_size: int,
     read: Callable[[str], Iterable[Example]],
     prepare: Callable[[Example], Example] = lambda example: example,
 ) -> Data:
     """Read all three splits. `prepare` raises UserError for an example that the model cannot use."""
-    valid, test = (scorable(name, map(prepare, read(name))) if name else [] for name in (settings.valid, settings.test))
+    valid, test = (scorable(name, map(prepare, read(name))) if name else [] for name in (valid_name, test_name))
     train = Corpus()
-    for name in settings.train:
+    for name in train_names:
         add_usable(train, name, read(name), prepare)
     choose = random.Random(0)  # not --seed: runs that are compared must validate on the same examples
     if not valid:
         check(len(train) > 1, "one training example is too few to hold any out; add more, or give --valid")
-        count = min(settings.valid_size, max(1, len(train) // 10))
+        count = min(valid_size, max(1, len(train) // 10))
         valid = scorable("--train", [train.pop(choose.randrange(len(train))) for _ in range(count)])
         notice(f"no --valid file: holding out {count:,} training examples")
-    return Data(train, choose.sample(valid, min(settings.valid_size, len(valid))), test)
+    return Data(train, choose.sample(valid, min(valid_size, len(valid))), test)
 
 
 def add_usable(corpus: Corpus, name: str, examples: Iterable[Example], prepare: Callable[[Example], Example]) -> None:

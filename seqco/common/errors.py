@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
-from typing import Any
 
 from tqdm import tqdm
 
@@ -40,17 +39,9 @@ def notice(message: str) -> None:
 
 
 def progress_bar(unit: str, total: int | None, done: int = 0, hidden: bool = False) -> tqdm:
-    """Appears once work has taken a while: as a bar on a terminal, and in a log file as a line now and then."""
-    options: dict[str, Any] = {"delay": 2}
-    if not sys.stderr.isatty():
-        options = {"file": LogLines(), "position": 0, "delay": 30, "mininterval": 30, "miniters": 1}
+    """Appears on a terminal, once work has taken a while."""
     hidden = hidden or os.environ.get("RANK", "0") != "0"
-    return tqdm(total=total, initial=done, unit=unit, leave=False, disable=hidden, **options)
-
-
-class LogLines(io.StringIO):
-    def write(self, text: str) -> int:
-        return sys.stderr.write(one_line(text) + "\n") if one_line(text) else 0
+    return tqdm(total=total, initial=done, unit=unit, leave=False, delay=2, disable=hidden or None)
 
 
 def optional(module: str, purpose: str) -> ModuleType:

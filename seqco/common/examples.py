@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from seqco.common import records
 from seqco.common.errors import UserError, check, notice
 from seqco.common.lines import MAX_RECORD, STDIN, read_lines
-from seqco.common.settings import QuestionReading, Reading
+from seqco.common.settings import Reading
 
 FIELD_PAIRS = [
     ("article", "highlights"),
@@ -38,10 +38,12 @@ class Example(NamedTuple):
     has_fields: bool = False  # it is a record, and not a line of plain text
 
 
-def read_examples(name: str, reading: Reading, tab_answers: bool = False) -> Iterator[Example]:
+def read_examples(
+    name: str, reading: Reading, answers: bool = False, answer_field: str | None = None
+) -> Iterator[Example]:
     """Read a file, `-` for standard input, or line-aligned files as `SOURCES,TARGETS`.
 
-    With `tab_answers`, what follows the last tab in a line of plain text is an answer.
+    With `answers`, a record's answer is read too, as is what follows the last tab in a line of plain text.
     Nothing is read until an example is asked for, so a wrong model is reported before a pipe is waited for.
     """
     path, *target_paths = existing_paths(name)
@@ -51,10 +53,10 @@ def read_examples(name: str, reading: Reading, tab_answers: bool = False) -> Ite
         first = next(lines, None)
         if first is None or target_paths or not records.is_json_object(first):
             lines = chain([] if first is None else [first], lines)
-            yield from from_lines(path, lines, target_paths, tab_answers)
+            yield from from_lines(path, lines, target_paths, answers)
             return
         found = records.json_lines(path, chain([first], lines))  # JSON Lines under another name, or in a pipe
-    yield from from_records(path, found, reading)
+    yield from from_records(path, found, reading, [answer_field] if answer_field else ANSWER_FIELDS * answers)
 
 
 def existing_paths(name: str) -> list[Path]:
@@ -81,11 +83,13 @@ def read_records(path: Path, reading: Reading) -> records.Records | None:
     return None
 
 
-def from_records(path: Path, found: records.Records, reading: Reading) -> Iterator[Example]:
+def from_records(
+    path: Path, found: records.Records, reading: Reading, answer_names: Sequence[str]
+) -> Iterator[Example]:
     fields, unanswerable = None, 0
     for spot, record in found:
         place = f"{path}, {spot}"
-        source, target, answer = fields = fields or choose_fields(list(record), reading, place)
+        source, target, answer = fields = fields or choose_fields(list(record), reading, answer_names, place)
         record = {key.strip().casefold(): value for key, value in record.items()}
         if source not in record:
             raise UserError(f"{place} has no field {source}, which the first record has; add it")
@@ -99,7 +103,7 @@ def from_records(path: Path, found: records.Records, reading: Reading) -> Iterat
         notice(f"{path}: left out {unanswerable:,} questions that have no answer")
 
 
-def choose_fields(keys: list[str], reading: Reading, place: str) -> tuple[str, str, str]:
+def choose_fields(keys: list[str], reading: Reading, answer_names: Sequence[str], place: str) -> tuple[str, str, str]:
     """The source, target and answer fields: those that flags name, else the usual names if they leave no doubt."""
     present = [key.strip().casefold() for key in keys]
     listing = f"{place}: the fields are {', '.join(key[:30] for key in keys[:20])}"
@@ -116,8 +120,7 @@ def choose_fields(keys: list[str], reading: Reading, place: str) -> tuple[str, s
     check(source, f"{listing}; name yours with --source-field and --target-field (a table needs a header row)")
     pairs = [pair for pair in pairs if pair[0] == source and pair[1] in present] or FIELD_PAIRS
     target = choose("target", reading.target_field, (name for _, name in pairs if name != source))
-    is_question = isinstance(reading, QuestionReading)
-    answer = choose("answer", getattr(reading, "answer_field", None), ANSWER_FIELDS if is_question else ())
+    answer = choose("answer", answer_names[0] if len(answer_names) == 1 else None, answer_names)
     return source, target or "(target)", answer or "(answer)"  # stand-ins, as a column's name may be empty
 
 

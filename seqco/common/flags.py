@@ -3,10 +3,11 @@
 import argparse
 import dataclasses
 import math
+import numbers
 import sys
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NoReturn, TypeVar
 
 from seqco.common.errors import check, one_line
@@ -14,7 +15,7 @@ from seqco.common.errors import check, one_line
 T = TypeVar("T")
 
 
-def flag(default: T, help: str, low: float = -math.inf, high: float = math.inf, metavar: str | None = None) -> T:
+def flag(default: T, help: str, low: float = -math.inf, high: float = 10**9, metavar: str | None = None) -> T:
     """A dataclass field with its help and, for a number, the range it must lie in."""
     return dataclasses.field(default=default, metadata={"help": help, "range": (low, high), "metavar": metavar})
 
@@ -23,12 +24,26 @@ def flag_name(field_name: str) -> str:
     return "--" + field_name.replace("_", "-")
 
 
-def check_ranges(settings: Any) -> None:
-    for field in dataclasses.fields(settings):
-        value, (low, high) = getattr(settings, field.name), field.metadata["range"]
-        if isinstance(value, int | float):
-            bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
-            check(low <= value <= high and abs(value) != math.inf, f"{flag_name(field.name)} must be {bounds}: {value}")
+@dataclasses.dataclass(frozen=True)
+class Flags:
+    def __post_init__(self) -> None:
+        """Check every number, whether it came from a command line or from Python."""
+        for field in dataclasses.fields(self):
+            kind, value = without_none(field.type), getattr(self, field.name)
+            if kind in (int, float) and value is not None:
+                object.__setattr__(self, field.name, number(field.name, value, kind, *field.metadata["range"]))
+
+
+def number(name: str, value: Any, kind: type = int, low: float = 1, high: float = 10**9) -> Any:
+    check(isinstance(value, numbers.Real), f"{flag_name(name)} must be a number: {value!r}")
+    bounds = f"at least {low}" if high == 10**9 and not value > high else f"from {low} to {high}"
+    check(low <= value <= high, f"{flag_name(name)} must be {bounds}: {value}")
+    check(kind(value) == value, f"{flag_name(name)} must be a whole number: {value}")
+    return kind(value)
+
+
+def without_none(kind: Any) -> Any:
+    return typing.get_args(kind)[0] if isinstance(kind, types.UnionType) else kind
 
 
 class Parser(argparse.ArgumentParser):
@@ -42,22 +57,23 @@ class Parser(argparse.ArgumentParser):
         sys.exit(2)
 
 
-def add_flags(parser: argparse.ArgumentParser, settings: type, preset: Mapping[str, Any] | None = None) -> None:
+def add_flags(
+    parser: argparse.ArgumentParser, settings: type, preset: Mapping[str, Any] | None = None, only: Sequence[str] = ()
+) -> None:
     """Add a flag for each field. One that is not typed stays out of the result, so that presets can fill it."""
     fields = {field.name: field for field in dataclasses.fields(settings)}
-    for owner in reversed(settings.__mro__[:-1]):
+    for owner in (*settings.__bases__, settings):
         group = parser.add_argument_group((owner.__doc__ or "").splitlines()[0].rstrip("."))
-        for name, kind in owner.__annotations__.items():
-            default, text = (preset or {}).get(name, fields[name].default), fields[name].metadata["help"]
-            if default not in (None, ()) and kind is not bool:
+        for field in (fields[name] for name in owner.__annotations__ if name in (only or fields)):
+            default, text = (preset or {}).get(field.name, field.default), field.metadata["help"]
+            if default not in (None, ()) and field.type is not bool:
                 text += f" (default: {' '.join(default) if isinstance(default, tuple) else default})"
-            options = argparse_options(kind, fields[name].metadata["metavar"])
-            group.add_argument(flag_name(name), default=argparse.SUPPRESS, help=text.replace("%", "%%"), **options)
+            options = argparse_options(without_none(field.type), field.metadata["metavar"])
+            text = text.replace("%", "%%")
+            group.add_argument(flag_name(field.name), default=argparse.SUPPRESS, help=text, **options)
 
 
 def argparse_options(kind: Any, metavar: str | None) -> dict[str, Any]:
-    if isinstance(kind, types.UnionType):  # X | None
-        kind = typing.get_args(kind)[0]
     if kind is bool:
         return {"action": argparse.BooleanOptionalAction}
     if typing.get_origin(kind) is Literal:
@@ -67,10 +83,14 @@ def argparse_options(kind: Any, metavar: str | None) -> dict[str, Any]:
     return {"type": kind, "metavar": metavar or {int: "N", float: "X", str: "NAME"}[kind]}
 
 
-def typed_flags(arguments: argparse.Namespace, settings: type) -> dict[str, Any]:
-    """The fields of `settings` that the user typed."""
-    names = {field.name for field in dataclasses.fields(settings)}
-    return with_tuples({name: value for name, value in vars(arguments).items() if name in names})
+def given(group: type, holder: object) -> dict[str, Any]:
+    """The fields of `group` that have a value in `holder`: parsed arguments, or settings that include the group."""
+    values = {field.name: getattr(holder, field.name, None) for field in dataclasses.fields(group)}
+    return with_tuples({name: value for name, value in values.items() if value is not None})
+
+
+def pick(group: type[T], holder: object) -> T:
+    return group(**given(group, holder))
 
 
 def with_tuples(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,104 +1,147 @@
-"""Starting a run: its settings from preset, saved run and flags, and a folder that no other trainer can take."""
+"""A run's folder, which no other trainer can take: its settings, its checkpoints, and resuming from them."""
 
-import errno
 import itertools
 import json
-import os
-import sys
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from seqco.common.checkpoints import load_checkpoint
+from filelock import FileLock, Timeout
+from torch import nn
+from torch.optim import Optimizer
+
+from seqco.common.checkpoints import load_checkpoint, save_checkpoint, unpacking
 from seqco.common.errors import check, notice
-from seqco.common.flags import Parser, add_flags, flag_name, typed_flags, with_tuples
-from seqco.common.settings import Training
-
-S = TypeVar("S", bound=Training)
+from seqco.common.examples import existing_paths
+from seqco.common.processes import World
+from seqco.common.writing import write_text
 
 RUN_FILES = ("config.json", "log.jsonl", "last.pt", "best.pt", "curves.png")
-# These leave the result alone, so a resumed run may change them. Data files may move: their content is compared.
-FREE_SETTINGS = {"out", "resume", "train", "valid", "test", "device", "precision", "log_every", "save_every"}
-FREE_SETTINGS |= {"micro_batch_size", "decode_batch_size", "checkpoint_activations"}
 
 
-def trainer_parser(kind: str, settings: type, presets: Mapping[str, Any], shown: str = "toy") -> Parser:
-    description = f"The presets are {', '.join(presets)}. Flags override them. Defaults below are those of {shown}."
-    parser = Parser(prog=f"train_{kind}.py", usage="%(prog)s [--preset NAME] [flags]", description=description)
-    add_flags(parser, settings, presets[shown] | {"preset": shown})
-    return parser
+class RunFolder:
+    """Every process calls these methods together, and only process 0 writes."""
+
+    def __init__(self, path: Path, kind: str, saved: dict[str, Any], world: World) -> None:
+        self.path, self.kind, self.saved, self.world = path, kind, saved, world
+        self.last, self.resumed = path / "last.pt", "step" in saved
+        seen = world.gather(self.last.exists())
+        check(set(seen) == {self.resumed}, f"{self.last} is new, or only some machines see it; use a shared --out")
+
+    def write(self, name: str, text: str) -> str:
+        self.world.first_does(lambda: write_text(self.path / name, text))
+        return str(self.path / name)
+
+    def data_files(
+        self, train: Sequence[str], valid: str | None, test: str | None, toy: Callable[[], Mapping[str, Any]]
+    ) -> tuple[Sequence[str], str | None, str | None]:
+        """Without `train`, write the toy's splits into the folder, where `evaluate` can find them too."""
+        for path in (path for name in train for path in existing_paths(name)):
+            check(path.is_file(), f"--train {path} is a pipe, and training reads its data again; save it to a file")
+        if train:
+            return train, valid, test
+        written = {
+            split: self.write(
+                f"toy-{split}.jsonl", "".join(json.dumps(dict(source=x, target=y)) + "\n" for x, y in rows)
+            )
+            for split, rows in toy().items()
+        }
+        return [written["train"]], valid or written["valid"], test or written["test"]
+
+    def begin(
+        self, settings: dict[str, Any], digests: dict[str, str], model: nn.Module, optimizer: Optimizer
+    ) -> dict[str, Any]:
+        """Note the settings and the data. If the run is resumed, bring back the weights and the optimiser's state.
+
+        Returns the rest of what `save` was given, with the `step`.
+        """
+        files: dict[str, Any] = {name: absolute(settings[name]) for name in ("valid", "test") if settings[name]}
+        files |= {"train": list(map(absolute, settings["train"]))}  # so that it resumes from anywhere
+        self.config = {"kind": self.kind, "settings": settings | files, "data": digests}
+        same = all(theirs == digests for theirs in self.world.gather(digests))
+        check(same, "the processes read different data; give every machine the same files")
+        if not self.resumed:
+            return {"step": 0, "log": []}
+        with unpacking(self.last):
+            for split, digest in digests.items():
+                changed = f"the --{split} data has changed since this run began; restore it, or choose another --out"
+                check(digest == self.saved["config"]["data"][split], changed)
+            # Tensors are copied and then dropped, as mapped ones would pin the file for the rest of the run.
+            model.load_state_dict(self.saved.pop("state"))
+            moments = self.saved.pop("moments").items()
+            copies = {key: {name: tensor.clone() for name, tensor in state.items()} for key, state in moments}
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": copies})
+            del self.saved["model"]
+        notice(f"resuming {self.path} after update {self.saved['step']:,}")
+        return self.saved
+
+    def write_config(self) -> None:
+        self.write("config.json", json.dumps(self.config, indent=2) + "\n")
+
+    def save(self, step: int, packed: dict[str, Any], model: nn.Module, optimizer: Optimizer, **rest: Any) -> None:
+        """`packed` is what inference needs. It shares its tensors with `model`, so they are stored once."""
+        state = {"state": model.state_dict(), "moments": optimizer.state_dict()["state"], "config": self.config}
+        self.world.first_does(lambda: save_checkpoint(self.last, self.kind, step, packed, **state, **rest))
+
+    def save_best(self, step: int, packed: dict[str, Any]) -> None:
+        self.world.first_does(lambda: save_checkpoint(self.path / "best.pt", self.kind, step, packed))
 
 
-def parse_settings(kind: str, settings: type[S], presets: Mapping[str, Any], argv: Sequence[str] | None) -> S:
-    """Defaults, then the preset, then typed flags. A resumed run has its saved settings in place of the first two."""
-    words = sys.argv[1:] if argv is None else argv
-    shown = next((name for name in presets if name in words), "toy")
-    typed = typed_flags(trainer_parser(kind, settings, presets, shown).parse_args(words), settings)
-    preset = typed.get("preset", "toy")
-    check(preset in presets, f"there is no --preset {preset}; choose from {', '.join(presets)}")
-    check(typed.get("out") or not typed.get("resume"), "--resume needs --out, the folder of the run to continue")
-    saved = saved_config(Path(typed["out"]), kind) if typed.get("resume") else None
-    if saved is None:
-        check(preset == "toy" or "train" in typed, f"--preset {preset} needs data: add --train FILE")
-        return settings(**presets[preset] | typed)
-    kept = with_tuples(saved["settings"])
-    for name in sorted(typed.keys() - FREE_SETTINGS):
-        began = f"this run began with {flag_name(name)} {kept.get(name)}, not {typed[name]}"
-        check(typed[name] == kept.get(name), f"{began}; drop the flag, or start a new run with another --out")
-    return settings(**kept | typed)
+def absolute(name: str) -> str:
+    return ",".join(str(path.absolute()) for path in existing_paths(name))
 
 
-def saved_config(folder: Path, kind: str) -> dict[str, Any] | None:
+def open_to_resume(folder: Path, kind: str) -> dict[str, Any]:
+    """The content of last.pt; or only a `config`, if the run stopped before its first save; or nothing."""
     if (folder / "last.pt").exists():
         saved = load_checkpoint(folder / "last.pt", kind)
         check("config" in saved, f"{folder / 'last.pt'} holds no training state; start from it with --init instead")
-        return saved["config"]
+        return saved
     check(not (folder / "best.pt").exists(), f"{folder} has no last.pt to resume; use --init {folder} and a new --out")
     if not (folder / "config.json").exists():
-        return None
-    try:  # a run that stopped before its first save
+        return {}
+    config = read_config(folder, kind)
+    check(config, f"{folder} has a config.json that is not a {kind} run's; choose another --out")
+    return {"config": config}
+
+
+def read_config(folder: Path, kind: str) -> dict[str, Any]:
+    """A run's config.json, or nothing if the folder is no run of this kind."""
+    try:
         config = json.loads((folder / "config.json").read_bytes())
-        is_ours = config["kind"] == kind
-    except (ValueError, KeyError, TypeError):
-        is_ours = False
-    check(is_ours, f"{folder} has a config.json that is not a {kind} run's; choose another --out")
-    return config
+        return config if config["kind"] == kind and isinstance(config["settings"], dict) else {}
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
 
 
-def claim_folder(settings: Training, kind: str, held: ExitStack) -> Path:
-    """Make the run folder, and lock it until `held` closes."""
-    if settings.out is None:
-        names = (f"{kind}-{settings.preset}" + (f"-{n}" if n > 1 else "") for n in itertools.count(1))
-        folders = (Path("runs", name) for name in names)
-        return next(folder for folder in folders if not holds_run(folder) and lock(folder, held))
-    folder = Path(settings.out)
-    check(not folder.is_file(), f"{folder} is a file; give --out a folder")
-    check(settings.resume or not holds_run(folder), f"{folder} holds a run; add --resume, or choose another --out")
-    check(lock(folder, held), f"another trainer is using {folder}; stop it, or choose another --out")
-    return folder
+@contextmanager
+def claim_folder(out: str | None, new_name: str, resume: bool, world: World) -> Iterator[Path]:
+    """Make the run folder, and lock it. The system drops the lock when the process ends, so it is never stale."""
+
+    def lock(folder: Path) -> bool:
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            held.enter_context(FileLock(folder / ".lock", timeout=0, fallback_to_soft=False))
+        except Timeout:
+            return False
+        except (OSError, NotImplementedError):
+            notice(f"{folder} cannot be locked: make sure that no other trainer uses it")
+        return True
+
+    def claim() -> Path:
+        if out is None:
+            folders = (Path("runs", new_name + (f"-{n}" if n > 1 else "")) for n in itertools.count(1))
+            return next(folder for folder in folders if not holds_run(folder) and lock(folder))
+        folder = Path(out)
+        check(not folder.is_file(), f"{folder} is a file; give --out a folder")
+        check(resume or not holds_run(folder), f"{folder} holds a run; add --resume, or choose another --out")
+        check(lock(folder), f"another trainer is using {folder}; stop it, or choose another --out")
+        return folder
+
+    with ExitStack() as held:
+        yield world.first_does(claim)
 
 
 def holds_run(folder: Path) -> bool:
     return any((folder / name).exists() for name in RUN_FILES)
-
-
-def lock(folder: Path, held: ExitStack) -> bool:
-    """The system drops the lock when the process ends, even by SIGKILL, so it is never stale."""
-    folder.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(folder / ".lock", os.O_CREAT | os.O_RDWR, 0o666)
-    held.callback(os.close, descriptor)
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        if error.errno in (errno.EAGAIN, errno.EACCES):
-            return False
-        notice(f"{folder} cannot be locked ({error.strerror}): make sure that no other trainer uses it")
-    return True

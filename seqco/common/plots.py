@@ -1,7 +1,8 @@
 """curves.png: a run's log as a picture."""
 
 from collections.abc import Sequence
-from typing import Any, BinaryIO
+from pathlib import Path
+from typing import Any
 
 NOT_LOSSES = ("step", "grad_norm", "learning_rate", "examples_per_second")
 
@@ -14,7 +15,7 @@ def panel_of(name: str) -> str | None:
     return None if name in NOT_LOSSES else "losses"
 
 
-def draw_curves(log: Sequence[dict[str, Any]], file: BinaryIO) -> None:
+def draw_curves(log: Sequence[dict[str, Any]], file: Path) -> None:
     from matplotlib.figure import Figure  # not pyplot, which would look for a screen
 
     names = list(dict.fromkeys(name for line in log for name in line))

@@ -17,7 +17,6 @@ from torch import Tensor
 from seqco.common.errors import UserError, check
 
 T = TypeVar("T")
-R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -49,10 +48,10 @@ class World:
             dist.all_gather_object(values, value)
         return values
 
-    def map(self, work: Callable[[Sequence[T]], Sequence[R]], items: Sequence[T]) -> list[R]:
-        """Do `work` on a share in each process, and give all of them all results, in order."""
-        shares = self.gather(work(self.share(items)))
-        return [shares[index % self.size][index // self.size] for index in range(len(items))]
+    def unshare(self, mine: Sequence[T]) -> list[T]:
+        """Put every process's results for its `share` together, in the items' order."""
+        shares = self.gather(mine)
+        return [shares[index % self.size][index // self.size] for index in range(sum(map(len, shares)))]
 
     def first_does(self, work: Callable[[], T]) -> T:
         """Process 0 does `work`. All wait for it, and all get its result or its UserError."""

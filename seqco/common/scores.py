@@ -38,13 +38,17 @@ class RougeWords:
         return [self.stem(word) if len(word) > 3 and word.isascii() else word for word in words]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Scorer:
     """Scores systems against one set of references. Each example has one reference or several."""
 
     references: Sequence[Sequence[str]]
     tokenized: bool = False  # BLEU as on SeqCopyNet's poster: the tokens as they are, and no smoothing
     limited_recall: bool = False  # ROUGE as for NYT: recall, with the output cut to its reference's length
+    sources: Sequence[str] = ()  # for the share of novel n-grams
+
+    def prepared(self, outputs: Sequence[str]) -> Sequence[str]:
+        return outputs
 
     def alphabet(self) -> str:
         """Chosen by the references alone, so that every system is tokenised alike."""
@@ -91,21 +95,23 @@ class Scorer:
         return np.array([*statistics[:, :4].mean(0), min(bleu.score, 100)])
 
     def scores(self, outputs: Sequence[str]) -> dict[str, float]:
-        return dict(zip(METRICS, self.totals(self.statistics(outputs)).tolist()))
+        return dict(zip(METRICS, self.totals(self.statistics(self.prepared(outputs))).tolist()))
 
     def report(self, outputs: Sequence[str], against: Sequence[str] | None = None) -> dict[str, Any]:
         """Scores with 95% intervals, and a two-sided paired bootstrap test against a second system's outputs."""
-        statistics = self.statistics(outputs)
+        statistics = self.statistics(outputs := self.prepared(outputs))
         scores, samples = self.totals(statistics), resampled(statistics, self.totals)
         report = by_metric(scores) | {"n": len(outputs), "intervals": intervals(samples)}
         if against is not None:
-            other = self.statistics(against)
+            other = self.statistics(self.prepared(against))
             difference, differences = scores - self.totals(other), samples - resampled(other, self.totals)
             report["against"] = by_metric(self.totals(other)) | {
                 "difference": by_metric(difference),
                 "intervals": intervals(differences),
                 "p": by_metric(p_values(difference, differences)),
             }
+        if any(self.sources):
+            report["novel_ngrams"] = self.novel_ngrams(outputs, self.sources)
         return report | {
             "output_words": float(np.mean([len(output.split()) for output in outputs])),
             "reference_words": float(np.mean([len(texts[0].split()) for texts in self.references])),
@@ -132,6 +138,10 @@ class Scorer:
                 written, given = (set(zip(*(words[start:] for start in range(n)))) for words in texts)
                 found += [100 * len(written - given) / len(written)] if written else []
         return {str(n): float(np.mean(found or [0])) for n, found in shares.items()}
+
+
+def text_scorer(examples: Sequence[Example], limited_recall: bool = False) -> Scorer:
+    return Scorer([one.targets for one in examples], False, limited_recall, [one.source for one in examples])
 
 
 def resampled(statistics: np.ndarray, totals: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

@@ -1,0 +1,72 @@
+"""A run's log: lines of numbers in log.jsonl, the same as a picture, and notices of progress."""
+
+import importlib.util
+import json
+import math
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from seqco.common.errors import check, notice, progress_bar
+from seqco.common.plots import draw_curves
+from seqco.common.writing import replacing, write_text
+
+MAX_SKIPPED = 10  # updates in a row with a non-finite gradient
+
+
+class Log:
+    """Every process keeps the same lines, and only one `writes`."""
+
+    def __init__(self, folder: Path, lines: list[dict[str, Any]], writes: bool) -> None:
+        self.folder, self.lines, self.writes = folder, lines, writes
+        self.examples, self.seconds, self.skipped = 0, 0.0, 0
+
+    def updates(self, done: int, steps: int) -> Iterator[int]:
+        """The updates still to make, with a progress bar."""
+        self.write()  # drops the lines that a killed run wrote after its last save
+        with progress_bar(" updates", steps, done) as self.bar:
+            for step in range(done + 1, steps + 1):
+                self.started = time.perf_counter()
+                yield step
+                self.bar.update()
+
+    def count_update(self, step: int, examples: int, grad_norm: float) -> None:
+        self.examples, self.seconds = self.examples + examples, self.seconds + time.perf_counter() - self.started
+        self.skipped = 0 if math.isfinite(grad_norm) else self.skipped + 1
+        if self.skipped:
+            notice(f"update {step:,} skipped: its gradient is not finite")
+        diverged = f"{MAX_SKIPPED} gradients in a row were not finite; start again with a lower --learning-rate"
+        check(self.skipped < MAX_SKIPPED, diverged)
+
+    def record(self, step: int, **values: float) -> None:
+        finite = {name: value if math.isfinite(value) else None for name, value in values.items()}  # JSON has no NaN
+        self.lines.append({"step": step, **finite, "examples_per_second": self.examples / self.seconds})
+        self.examples, self.seconds = 0, 0.0
+        self.bar.set_postfix_str(f"loss {values['loss']:.3f}", refresh=False)
+        if self.writes:
+            with open(self.folder / "log.jsonl", "a") as file:
+                file.write(json.dumps(self.lines[-1]) + "\n")
+
+    def history(self, metric: str) -> list[float]:
+        return [line[f"valid/{metric}"] for line in self.lines if f"valid/{metric}" in line]
+
+    def is_best(self, scores: Mapping[str, float], metric: str) -> bool:
+        return scores[metric] >= max(self.history(metric), default=0)
+
+    def record_validation(self, scores: Mapping[str, float], metric: str, sample: str) -> None:
+        line, hidden = self.lines[-1], ("step", "learning_rate", "examples_per_second")
+        shown = [f"{name} {value:.3f}" for name, value in line.items() if name not in hidden and value]
+        notice(f"update {line['step']:,}: {', '.join(shown)}")
+        shown = [f"{name} {value:.2f}" for name, value in scores.items()]
+        notice(f"validation: {', '.join(shown)}" + f" (best {metric} so far)" * self.is_best(scores, metric))
+        notice(f"sample: {sample}")
+        line |= {f"valid/{name}": value for name, value in scores.items()}
+        self.write()
+
+    def write(self) -> None:
+        if self.writes:
+            write_text(self.folder / "log.jsonl", "".join(json.dumps(line) + "\n" for line in self.lines))
+        if self.writes and self.lines and importlib.util.find_spec("matplotlib"):
+            with replacing(self.folder / "curves.png") as partial:
+                draw_curves(self.lines, partial)
