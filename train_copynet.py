@@ -1,6 +1,7 @@
 """Train SeqCopyNet. With no flags: a tiny model on generated sentences, in well under a minute.
 
     python train_copynet.py
+    python train_copynet.py --train pairs.csv --out runs/mine
     python train_copynet.py --preset squad-cpu --train train-v1.1.json --valid dev.source.txt --out runs/squad
     torchrun --nproc-per-node 2 train_copynet.py --preset gigaword --train train.article.txt --out runs/gigaword
 
@@ -10,25 +11,40 @@ The loop comes first, then how a run is set up, then the settings. train_seqco.p
 import math
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import islice
 from typing import Any, Literal
 
-import numpy as np
+from seqco.common.launch import exit_on_ctrl_c
+
+if __name__ == "__main__":  # before the slow imports
+    exit_on_ctrl_c()
+
 import torch
 from torch.nn.parallel import DistributedDataParallel
 
-from copynet.copying import SeqCopyNet
+from copynet.answers import counting_misplaced
 from copynet.decoding import Decoding
-from copynet.generator import Generator, load_generator, unpack_generator
+from copynet.generator import Generator, build, load_generator, unpack_generator
 from copynet.marginal import marginal_loss
 from copynet.options import Options
-from copynet.preparing import describe, encode_pair, target_of
+from copynet.preparing import (
+    MEASURED,
+    asks_questions,
+    describe,
+    encode_pair,
+    measure,
+    sort_keys,
+    target_of,
+    target_words,
+)
+from copynet.released import checked_as_format_1
 from copynet.scoring import TokenScorer
 from copynet.seq2seq import Config
-from copynet.sources import ANSWER_FEATURES, FEATURES, NQG_FEATURES, checked, has_answer
+from copynet.sources import ANSWER_FEATURES, FEATURES, NQG_FEATURES, checked, encode_source
 from copynet.spans import gold_loss
 from copynet.toy import toy_splits
 from copynet.vocabulary import learn_vocabulary
@@ -36,20 +52,21 @@ from seqco.common.batches import Batches, chunks, seed_from
 from seqco.common.corpus import Data, load_data
 from seqco.common.errors import check, notice, one_line_errors
 from seqco.common.examples import Example, read_examples
+from seqco.common.fields import wanted_by
 from seqco.common.flags import flag, flag_name, given, pick
 from seqco.common.folders import RunFolder, claim_folder
 from seqco.common.log import Log
-from seqco.common.plan import announce, is_due, rehearsal
-from seqco.common.presets import choose_settings
+from seqco.common.plan import announce, announce_extension, is_due, rehearsal, warn_if_on_cpu
+from seqco.common.presets import choose_settings, fitted
 from seqco.common.processes import World, join_world
 from seqco.common.reports import print_test
-from seqco.common.results import run_model
+from seqco.common.results import results_of
 from seqco.common.settings import Reading, Training
 from seqco.common.stopping import stop_requests
 
 
 def train(run: RunFolder, settings: "Settings", world: World) -> None:
-    data, generator = set_up(run, settings, world)
+    data, generator, settings = set_up(run, settings, world)
     copynet, metric = generator.model.to(world.device), "bleu" if generator.asks_questions else "rouge2"
     objective = marginal_loss if settings.objective == "marginal" else gold_loss
     optimizer = torch.optim.AdamW(trained := list(copynet.parameters()), weight_decay=settings.weight_decay, fused=True)
@@ -57,15 +74,16 @@ def train(run: RunFolder, settings: "Settings", world: World) -> None:
     log = Log(run.path, saved["log"], writes=world.rank == 0)
     # The wrapper starts every process from the same weights, and averages their gradients during backward.
     model = DistributedDataParallel(copynet, gradient_as_bucket_view=True) if world.size > 1 else copynet
-    # Sources within about 10% of each other, then by target: a padded target word costs more than a source word.
-    lengths = (10 * np.log(data.train.source_words)).astype(int) * 1000 + data.train.target_words
-    batches = Batches(lengths, settings.batch_size, settings.seed)
+    # A GRU pays for every padded word, so examples are sorted by length within each 100 updates.
+    batches = Batches(
+        sort_keys(data.train, settings.began_in_format), settings.batch_size, settings.seed, settings.pool(100)
+    )
 
     def backward(batch: list[int], step: int) -> dict[str, float]:
         """Leave the gradient of the whole batch's loss in every process, and return the loss per word."""
-        mine, vocabulary, limit = world.share(batch), generator.vocabulary, generator.decoding.max_source_length
+        mine, vocabulary = world.share(batch), generator.vocabulary
         counts_for = 1.0 if mine else 0.0  # a process with no share must still join the others' backward pass
-        pairs = [encode_pair(data.train[index], limit, generator.tokenized) for index in mine or batch[:1]]
+        pairs = [encode_pair(data.train[index], generator) for index in mine or batch[:1]]
         passes = list(chunks(pairs, settings.micro_batch_size))
         torch.manual_seed(seed_from(settings.seed, step, world.rank))  # for dropout, so that resuming is exact
         model.train()
@@ -86,7 +104,7 @@ def train(run: RunFolder, settings: "Settings", world: World) -> None:
         return {"loss": totals["nll"] / totals["words"]}
 
     def score(examples: Sequence[Example]) -> tuple[dict[str, float], str]:
-        results = list(run_model(generator, examples, settings.decode_batch_size, world))
+        results = results_of(generator, examples, settings.decode_batch_size, world)
         return TokenScorer(examples, generator.tokenized).scores([one.scored for one in results]), results[0].text
 
     def validate(step: int) -> None:
@@ -95,11 +113,17 @@ def train(run: RunFolder, settings: "Settings", world: World) -> None:
             run.save_best(step, generator.pack())
         log.record_validation(scores, metric, first_output)
 
+    announce_extension(
+        saved["step"], saved["steps"], settings.steps, lambda step: learning_rate(step, log.history(metric), settings)
+    )
     with rehearsal(copynet, optimizer, world):
         backward(batches.longest(), step=0)
-        score(data.valid[: settings.decode_batch_size * world.size])
+        if settings.init and not run.resumed:
+            log.record_start(score(data.valid)[0])
+        else:
+            score(data.valid[: settings.decode_batch_size * world.size])
     run.write_config()
-    if is_due(saved["step"], settings.valid_every, settings.steps):  # last.pt is saved before its validation
+    if is_due(saved["step"], settings.valid_every, saved["steps"]):  # last.pt is saved before its validation
         validate(saved["step"])
 
     with stop_requests(world) as stop_signal:
@@ -124,9 +148,11 @@ def train(run: RunFolder, settings: "Settings", world: World) -> None:
             if validating:
                 validate(step)
 
+    if settings.init:
+        log.print_outcome(metric, {})
     if data.test:
         best = load_generator(run.path, world.device).using(pick(Options, settings), show_spans=True)
-        results = list(run_model(best, data.test, settings.decode_batch_size, world))
+        results = results_of(best, data.test, settings.decode_batch_size, world)
         if world.rank == 0:
             print_test(data.test, results, TokenScorer(data.test, generator.tokenized))
 
@@ -144,47 +170,53 @@ def learning_rate(step: int, scores: Sequence[float], settings: "Settings") -> f
     return rate
 
 
-def set_up(run: RunFolder, settings: "Settings", world: World) -> tuple[Data, Generator]:
+def set_up(run: RunFolder, settings: "Settings", world: World) -> tuple[Data, Generator, "Settings"]:
     """The data, and the model to start from. A named model is loaded first, as a wrong name should fail at once."""
+    if settings.preset in ("squad", "gigaword"):
+        warn_if_on_cpu(settings.preset, world)
     start = unpack_generator(run.saved["model"], run.last, world.device) if run.resumed else None
     start = start or (load_generator(settings.init, world.device) if settings.init else None)
-    for name in ("copy", "longest_span", "selective_gate"):
+    for name in ("copy", "longest_span", "selective_gate", "selective_read", "base_forms"):
         value = getattr(start.model.config if start else settings, name)
         check(
             getattr(settings, name) == value, f"{settings.init} has {flag_name(name)} {value}; give this run the same"
         )
-    files, reading = run.data_files(settings.train, settings.valid, settings.test, toy_splits), pick(Reading, settings)
-    first = list(islice(read_examples(files[0][0], reading, True, settings.answer_field), 100))
-    questions = start.asks_questions if start else 2 * sum(map(has_answer, first)) >= len(first) > 0
+    files = run.data_files(
+        settings.train, settings.valid, settings.test, lambda: toy_splits(settings.preset == "toy-hard")
+    )
+    read = partial(read_examples, reading=wanted_by(settings), answer_field=settings.answer_field)
+    first = list(islice(read(files[0][0], answers=True), 100))
+    questions = start.asks_questions if start else asks_questions(first, bool(settings.answer_field))
     features = [name for name in FEATURES if name in settings.features and (questions or name not in ANSWER_FEATURES)]
     needs_answers = start.needs_answers if start else bool(ANSWER_FEATURES & set(features))
-    data = load_data(
-        *files,
-        settings.valid_size,
-        read=lambda name: read_examples(name, reading, questions, settings.answer_field),
-        prepare=lambda example: checked(example, needs_answers),
-    )
+    is_old = settings.began_in_format == 1
+    answers = questions or (is_old and any(example.has_fields for example in first))
+    prepare = partial(checked_as_format_1 if is_old else checked, needs_answer=needs_answers)
+    data = load_data(*files, settings.valid_size, lambda name: counting_misplaced(read(name, answers=answers)), prepare)
+    settings = fitted(settings, len(data.train), lambda: measure(data.train, questions))
     torch.manual_seed(settings.seed)
     generator = (start or new_generator(data, questions, features, settings)).using(pick(Options, settings), True)
     generator.model.set_dropout(settings.dropout, readout_only=settings.dropout_on == "readout")
 
     notice(f"{'questions' if questions else 'summaries'}, with the {settings.objective} objective")
-    limit, examples = generator.decoding.max_source_length, data.train.sample(1_000_000)
-    pairs = [encode_pair(example, limit, generator.tokenized) for example in examples]
+    pairs = [encode_pair(example, generator) for example in data.train.sample(1_000_000)]
     describe(pairs, generator.vocabulary, generator.model.config.longest_copy, settings.max_target_length)
     announce(settings.steps, settings.batch_size, settings.micro_batch_size, len(data.train), world.size)
     notice(f"validating on {len(data.valid):,} examples every {settings.valid_every:,} updates, in {run.path}")
-    return data, generator
+    return data, generator, settings
 
 
 def new_generator(data: Data, questions: bool, features: Sequence[str], settings: "Settings") -> Generator:
     limit = settings.max_source_length or Decoding.max_source_length
-    pairs = (encode_pair(example, limit, bool(settings.tokenized)) for example in data.train.sample())
+    pairs = (
+        (encode_source(one, limit, bool(settings.tokenized)), target_words(one, bool(settings.tokenized)))
+        for one in data.train.sample()
+    )
     vocabulary = learn_vocabulary(pairs, settings.vocab_size, settings.output_size, features, settings.copy != "none")
     sizes: dict[str, Any] = dict(vocab_size=len(vocabulary.words), output_size=vocabulary.output_size)
     tag_counts = tuple(len(tags) + 1 for tags in vocabulary.tags.values())
     config = Config(**given(Config, settings) | sizes, tag_counts=tag_counts)
-    return Generator(SeqCopyNet(config), vocabulary, Decoding(), questions)
+    return Generator(*build(config, asdict(vocabulary)), Decoding(), questions)
 
 
 @dataclass(frozen=True)
@@ -196,6 +228,8 @@ class Settings(Training, Reading, Options):
     objective: Literal["gold", "marginal"] = flag("gold", "train on one labelled path, or on all paths")
     features: tuple[str, ...] = flag(NQG_FEATURES, f"none, or any of {', '.join(FEATURES)}", metavar="NAME")
     selective_gate: bool = flag(False, "SEASS's gate on the encoder")
+    selective_read: bool = flag(False, "ours: tell the decoder where in the source it is")
+    base_forms: bool = flag(False, "ours: a copied word may take its base form; needs --selective-read")
     longest_span: int = flag(5, "most words in one copy", low=1, high=100)
     vocab_size: int = flag(20_000, "words that have an embedding", low=3)
     output_size: int = flag(20_000, "words that a copying model can generate; other models get all", low=3)
@@ -210,28 +244,36 @@ class Settings(Training, Reading, Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         check(self.hidden_size % 2 == 0, f"--hidden-size must be even, for two directions: {self.hidden_size}")
+        check(
+            self.selective_read or not self.base_forms,
+            "--base-forms needs --selective-read; add it, or --no-base-forms",
+        )
         known = self.features == ("none",) or set(self.features) <= set(FEATURES)
         check(known, f"--features takes none, or any of {', '.join(FEATURES)}")
 
 
-# The sizes and schedule of the first author's NQG and SEASS code. It clips a summed loss at 5, and ours is a mean
-# over 64 examples. The numbers of updates and Gigaword's vocabulary size are ours.
+# The sizes, learning rate and patience of the first author's NQG and SEASS code. It clips a summed loss at 5, and ours
+# is a mean over 64 examples. The rest is ours: docs/training.md lists the differences.
 SQUAD: dict[str, Any] = dict(
     learning_rate=1e-3, warmup=0.0, patience=3, steps=30_000, clip_norm=5 / 64,
     dropout=0.5, dropout_on="readout", valid_every=500, beam=12,
 )  # fmt: skip
+TOY: dict[str, Any] = dict(
+    vocab_size=100, output_size=100, embedding_size=32, hidden_size=64, attention_size=32, features=("answer",),
+    learning_rate=1e-2, steps=200, batch_size=32, clip_norm=8.0, dropout=0.0,
+    log_every=10, valid_every=100, beam=3, max_length=20,
+)  # fmt: skip
+SMALL: dict[str, Any] = dict(
+    vocab_size=12_000, output_size=1000, embedding_size=128, hidden_size=256, attention_size=48,
+    features=FEATURES, objective="marginal",
+    learning_rate=3e-3, warmup=0.02, weight_decay=0.1, clip_norm=12.0, dropout=0.25, beam=6, no_repeat_ngram=3,
+)  # fmt: skip
+OURS: dict[str, Any] = SMALL | dict(selective_read=True, tidy=True)
 PRESETS: dict[str, dict[str, Any]] = {
-    "toy": dict(
-        vocab_size=100, output_size=100, embedding_size=32, hidden_size=64, attention_size=32, features=("answer",),
-        learning_rate=1e-2, steps=200, batch_size=32, clip_norm=8.0, dropout=0.0,
-        log_every=10, valid_every=100, beam=3, max_length=20,
-    ),
-    "squad-cpu": dict(
-        vocab_size=12_000, output_size=1000, embedding_size=128, hidden_size=256, attention_size=48,
-        features=FEATURES, objective="marginal",
-        learning_rate=3e-3, warmup=0.02, steps=6000, weight_decay=0.1, clip_norm=12.0, dropout=0.25,
-        valid_every=2000, beam=6, length_penalty=1.8, no_repeat_ngram=3,
-    ),
+    "toy": TOY,
+    "toy-hard": TOY,
+    "own-data": OURS | dict(from_data=MEASURED),
+    "squad-cpu": SMALL | dict(steps=6000, valid_every=2000, length_penalty=1.8),
     "squad": SQUAD,
     "gigaword": SQUAD | dict(
         vocab_size=50_000, output_size=50_000, features=("none",), tokenized=True,
@@ -240,9 +282,17 @@ PRESETS: dict[str, dict[str, Any]] = {
 }  # fmt: skip
 
 
+def usual_preset(typed: Mapping[str, Any]) -> str:
+    """The toy knows 100 words, which is too few for anything but its own data."""
+    if "train" not in typed or "vocab_size" in typed or "init" in typed:
+        return "toy"
+    notice("no --preset: your own data gets --preset own-data")
+    return "own-data"
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     with one_line_errors("lower --micro-batch-size or --decode-batch-size"):
-        settings, saved = choose_settings("copynet", Settings, PRESETS, argv)
+        settings, saved = choose_settings("copynet", Settings, PRESETS, argv, usual_preset)
         with (
             join_world(settings.device, settings.precision) as world,
             claim_folder(settings.out, f"copynet-{settings.preset}", settings.resume, world) as path,

@@ -110,7 +110,7 @@ def score_seqco(run: Path, files: Mapping[str, Path], decoding: str, splits: Seq
         (outputs := run / f"{split}.txt").unlink(missing_ok=True)
         result[split] = evaluate("seqco", run, files[split], decoding, "--outputs", outputs)
         scorer = Scorer([example.targets for example in read_examples(str(files[split]), Reading())])
-        rouges = scorer.statistics(outputs.read_text("utf-8").splitlines())[:, :3]
+        rouges = scorer.statistics(scorer.prepared(outputs.read_text("utf-8").splitlines()))[:, :3]
         result[split]["examples"] = rouges.round(1).tolist()  # for the paired tests
     return result
 

@@ -9,11 +9,11 @@ from typing import Any
 ROOT = Path(__file__).parent.parent
 
 
-def python(*words: Any, given: str = "", threads: int | None = None) -> str:
+def python(*words: Any, given: str = "", threads: int | None = None, root: Path = ROOT) -> str:
     """Its standard output. A failure ends this process too."""
     command = [sys.executable, *map(str, words)]
     environment = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
-    done = subprocess.run(command, input=given, cwd=ROOT, env=environment, capture_output=True, text=True)
+    done = subprocess.run(command, input=given, cwd=root, env=environment, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{' '.join(command)}\n{done.stderr}")
     return done.stdout

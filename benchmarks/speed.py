@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +29,17 @@ print(tokenizer.decode(model.generate(**inputs)[0], skip_special_tokens=True).st
 """
 
 
-def workload(flags: argparse.Namespace, name: str, **options: Any) -> Callable[[], Result]:
+def workload(flags: argparse.Namespace, name: str, root: Path = ROOT, **options: Any) -> Callable[[], Result]:
     words = ["benchmarks/workloads.py", name, json.dumps({"data": flags.data, "device": flags.device} | options)]
-    return lambda: json.loads(python(*words).splitlines()[-1])
+    return lambda: json.loads(python(*words, root=root).splitlines()[-1])
+
+
+def ours(flags: argparse.Namespace, label: str, name: str, **options: Any) -> dict[str, Callable[[], Result]]:
+    return {label + suffix: workload(flags, name, root, **options) for suffix, root in checkouts(flags).items()}
+
+
+def checkouts(flags: argparse.Namespace) -> dict[str, Path]:
+    return {"": ROOT} | ({f" ({flags.beside.name})": flags.beside} if flags.beside else {})
 
 
 def compare(flags: argparse.Namespace, title: str, contenders: dict[str, Callable[[], Result]]) -> dict[str, Result]:
@@ -45,7 +54,7 @@ def compare(flags: argparse.Namespace, title: str, contenders: dict[str, Callabl
     for name, result in results.items():
         same = sum(a == b for a, b in zip(first.get("tokens", []), result.get("tokens", [])))
         agreement = f"{same} of {len(first['tokens'])}" if "tokens" in first else ""
-        memory = f"{result['gib']:.1f}" if "gib" in result else ""
+        memory = f"{result['gib']:.2f}" if "gib" in result else ""
         ratio = result["seconds"] / first["seconds"]
         print(f"| {name} | {result['seconds']:.3g} | {ratio:.2f} | {memory} | {agreement} |")
     return results
@@ -54,7 +63,7 @@ def compare(flags: argparse.Namespace, title: str, contenders: dict[str, Callabl
 def decode(flags: argparse.Namespace) -> None:
     folder = str(ROOT / "runs/ctranslate2")
     workload(flags, "convert_ctranslate2", folder=folder)()
-    contenders = {"seqco, batch 8": workload(flags, "decode_ours", count=16)}
+    contenders = ours(flags, "seqco, batch 8", "decode_ours", count=16)
     for kind in ("float32", "int8"):
         contenders[f"CTranslate2 {kind}, batch 8"] = workload(
             flags, "decode_ctranslate2", count=16, folder=folder, kind=kind
@@ -68,14 +77,15 @@ def start(flags: argparse.Namespace) -> None:
     with open(f"{flags.data}/cnndm/test-200.jsonl", encoding="utf-8") as file:
         article, model = json.loads(file.readline())["article"], "facebook/bart-large-cnn"
 
-    def whole_process(*words: str) -> Result:
+    def whole_process(*words: str, root: Path = ROOT) -> Result:
         began = time.perf_counter()
-        return {"tokens": [python(*words, given=article)], "seconds": time.perf_counter() - began}
+        return {"tokens": [python(*words, given=article, root=root)], "seconds": time.perf_counter() - began}
 
-    contenders = {
-        "seqco": lambda: whole_process("-m", "seqco", "generate", model, "--device", flags.device),
-        "transformers": lambda: whole_process("-c", TRANSFORMERS_ONE_ARTICLE, model, flags.device),
+    words = ("-m", "seqco", "generate", model, "--device", flags.device)
+    contenders: dict[str, Callable[[], Result]] = {
+        f"seqco{suffix}": partial(whole_process, *words, root=root) for suffix, root in checkouts(flags).items()
     }
+    contenders["transformers"] = partial(whole_process, "-c", TRANSFORMERS_ONE_ARTICLE, model, flags.device)
     compare(flags, "one article, from process start", contenders)
 
 
@@ -91,38 +101,41 @@ def profile(flags: argparse.Namespace) -> None:
 
 
 def nll(flags: argparse.Namespace) -> None:
-    work = {"file": "scitldr/train.jsonl", "size": 8, "updates": 3}
-    contenders = {f"seqco, passes of {n}": workload(flags, "update_ours", micro=n, **work) for n in (8, 4, 2)}
-    for micro in (8, 4, 2):
+    work: dict[str, Any] = {"file": "scitldr/train.jsonl", "size": 8, "updates": 3}
+    contenders = ours(flags, "seqco", "update_ours", micro=8, **work)
+    for micro in (8, 4):
         name = "transformers, padded" if micro == 8 else f"transformers, sorted, passes of {micro}"
         contenders[name] = workload(flags, "update_transformers", micro=micro, **work)
-    ours = compare(flags, "bart-base, an NLL update, 8 SciTLDR examples", contenders)["seqco, passes of 8"]
+    found = compare(flags, "bart-base, an NLL update, 8 SciTLDR examples", contenders)["seqco"]
     peak = workload(flags, "peaks")()["flops"]
-    print(f"\nUseful work: {ours['flops'] / ours['seconds'] / 1e9:.0f} GFLOP/s, of a peak of {peak / 1e9:.0f}.")
+    print(f"\nUseful work: {found['flops'] / found['seconds'] / 1e9:.0f} GFLOP/s, of a peak of {peak / 1e9:.0f}.")
 
 
 def seqco(flags: argparse.Namespace) -> None:
-    work = {"file": "cnndm/test-200.jsonl", "size": 16, "updates": 1, "micro": 2}
-    contenders = {pair or "NLL": workload(flags, "update_ours", pair=pair, **work) for pair in ("", "y-gen", "x-y")}
-    results = compare(flags, "bart-base, an update, 16 CNN/DailyMail examples", contenders)
+    work: dict[str, Any] = {"file": "cnndm/test-200.jsonl", "size": 8, "updates": 1, "micro": 2}
+    contenders = {"NLL": workload(flags, "update_ours", **work)} | ours(
+        flags, "y-gen", "update_ours", pair="y-gen", **work
+    )
+    contenders["x-y"] = workload(flags, "update_ours", pair="x-y", **work)
+    results = compare(flags, "bart-base, an update, 8 CNN/DailyMail examples", contenders)
     bpe_share = results["NLL"]["bpe_seconds"] / results["NLL"]["seconds"]
     print(f"\nSampling is {results['y-gen']['sampling']:.3g} s of y-gen. The BPE is {bpe_share:.2%} of an NLL update.")
 
 
 def copynet(flags: argparse.Namespace) -> None:
-    def train(copy: str) -> Result:
+    def train(copy: str, root: Path = ROOT) -> Result:
         with tempfile.TemporaryDirectory() as folder:
-            return workload(flags, "update_copynet", copy=copy, folder=folder)()
+            return workload(flags, "update_copynet", root, copy=copy, folder=folder)()
 
-    results = compare(
-        flags, "squad-cpu, an update", {"no copying": lambda: train("none"), "spans": lambda: train("span")}
-    )
+    contenders: dict[str, Callable[[], Result]] = {"no copying": partial(train, "none")}
+    contenders |= {f"spans{suffix}": partial(train, "span", root) for suffix, root in checkouts(flags).items()}
+    results = compare(flags, "squad-cpu, an update", contenders)
     print(f"\nWith spans: {64 / results['spans']['seconds']:.0f} examples a second.")
 
 
 def growth(flags: argparse.Namespace) -> None:
-    def run(**changes: int) -> Result:
-        base = {"count": 8, "beam": 2, "max_source_length": 128, "min_length": 30, "max_length": 30}
+    def run(**changes: Any) -> Result:
+        base: dict[str, Any] = {"count": 8, "beam": 2, "max_source_length": 128, "min_length": 30, "max_length": 30}
         result = workload(flags, "decode_ours", model="facebook/bart-base", **base | changes)()
         return {"seconds": result["seconds"], "gib": result["gib"]}
 
@@ -142,6 +155,7 @@ if __name__ == "__main__":
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--rounds", type=int, default=1, help="the median is reported")
+    parser.add_argument("--beside", type=Path, metavar="CHECKOUT", help="time another version of this project too")
     parser.add_argument("--peer-batches", type=int, nargs="+", default=[1, 4], help="for transformers' decoding")
     arguments = parser.parse_args()
     for part in arguments.only:

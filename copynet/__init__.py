@@ -4,19 +4,21 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    import torch
+
     from copynet.generator import Generator
 
 __all__ = ["load"]
 
 
-def load(run: str | os.PathLike[str], *, device: str = "auto") -> "Generator":
+def load(run: str | os.PathLike[str], *, device: "str | torch.device" = "auto") -> "Generator":
     """Load a run folder or one of its checkpoints; then call `.generate(texts)`, with `answers` for questions.
 
-    `device` is "cpu", "cuda", "cuda:N", or "auto" for a GPU if there is one.
+    `device` is "cpu", "cuda", "cuda:N", "mps", or "auto" for a GPU if there is one.
     Prints nothing. Raises ValueError, with the cause and the fix, for a run that cannot be loaded.
     """
     # Imported here, so that --help does not wait for torch.
     from copynet.generator import load_generator
     from seqco.common.processes import choose_device
 
-    return load_generator(run, choose_device(device))
+    return load_generator(run, choose_device(str(device)))

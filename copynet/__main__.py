@@ -1,44 +1,85 @@
 """python -m copynet generate | evaluate | score. Torch is imported only by the commands that need it."""
 
+import dataclasses
+import os
 import re
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
+
+from seqco.common.launch import exit_on_ctrl_c
+
+if __name__ == "__main__":
+    exit_on_ctrl_c()
 
 import copynet
 from copynet.options import Options
 from copynet.scoring import TokenScorer
-from seqco.common.commands import Paper, command_parser, run_command
-from seqco.common.errors import one_line_errors
-from seqco.common.examples import Example
+from copynet.sources import checked
+from copynet.words import looks_tokenized
+from seqco.common.commands import Paper, command_parser, run_command, wanted
+from seqco.common.errors import UserError, check, notice, one_line_errors
+from seqco.common.examples import Example, read_examples
 from seqco.common.flags import Parser, add_flags, pick
 from seqco.common.results import Model
+from seqco.common.settings import settings_of_run
 
 
 def build_parser() -> Parser:
     parser, subcommands = command_parser("copynet", "a run folder, or prefix-N for the first N words", Options, 64)
-    parser.set_defaults(show_spans=False)
-    subcommands.choices["generate"].add_argument("--show-spans", action="store_true", help="bracket what was copied")
+    parser.set_defaults(show_spans=False, pick_answers=None, plot=None)
+    generate = subcommands.choices["generate"]
+    generate.add_argument("--show-spans", action="store_true", help="put brackets around what was copied")
+    generate.add_argument(
+        "--pick-answers", metavar="N", type=int, help="ask about up to N names, dates and numbers in each paragraph"
+    )
+    generate.add_argument(
+        "--plot", metavar="FILE.png", type=Path, help="draw the gate, pointers and paths of the first output"
+    )
     add_flags(subcommands.choices["score"], Options, only=("answer_field", "tokenized"))
     return parser
 
 
 def load(name: str, arguments: Namespace) -> Model:
     from copynet.outputs import Prefix
+    from copynet.pictures import Plotter
 
-    options = pick(Options, arguments)
+    remember_tokenized(name, arguments)
+    options, is_quiz = pick(Options, arguments), arguments.pick_answers is not None
     if (prefix := re.fullmatch("prefix-([1-9][0-9]*)", name)) and not Path(name).exists():
+        check(not (is_quiz or arguments.plot), f"{name} is no model; name a run for --pick-answers or --plot")
         return Prefix(int(prefix[1]), bool(options.tokenized), arguments.show_spans)
-    return copynet.load(name, device=arguments.device).using(options, arguments.show_spans)
+    generator = copynet.load(name, device=arguments.device).using(options, arguments.show_spans)
+    model = Plotter(generator, arguments.plot) if arguments.plot and os.environ.get("RANK", "0") == "0" else generator
+    return dataclasses.replace(generator.quiz(arguments.pick_answers), generator=model) if is_quiz else model
+
+
+def remember_tokenized(run: str, arguments: Namespace) -> None:
+    """A run that was trained with --tokenized keeps it, for a file whose text looks so."""
+    name = getattr(arguments, "file", None) or next(iter(getattr(arguments, "files", [])), "")
+    if "tokenized" in arguments or not settings_of_run(run).get("tokenized") or not Path(name.split(",")[0]).is_file():
+        return
+    if looks_tokenized([one.source for one in islice(read_examples(name, wanted(arguments, run)), 100)]):
+        arguments.tokenized = True
+        notice(f"{name} holds tokens, as the run's data did: taking --tokenized")
 
 
 def scorer(examples: Sequence[Example], arguments: Namespace) -> TokenScorer:
+    examples = list(map(as_a_model_read_it, examples)) if arguments.command == "score" else examples
     return TokenScorer(examples, getattr(arguments, "tokenized", False), arguments.limited_recall)
+
+
+def as_a_model_read_it(example: Example) -> Example:
+    with suppress(UserError):  # scoring needs no answer
+        return checked(example, needs_answer=False)
+    return example
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     with one_line_errors("lower --batch-size, --beam or --max-source-length"):
-        run_command(Paper(load, scorer), build_parser().parse_args(argv))
+        run_command(Paper(load, scorer, reads_answers=True), build_parser().parse_args(argv))
 
 
 if __name__ == "__main__":

@@ -10,3 +10,4 @@ class Decoding:
     max_length: int = 50
     no_repeat_ngram: int = 0
     max_source_length: int = 100
+    tidy: bool = False  # ours: no unknown word; and in a question, no doubled word and not its own answer

@@ -8,25 +8,30 @@ from typing import Any, overload
 
 import torch
 
+from copynet.answers import counting_misplaced
 from copynet.copying import SeqCopyNet
 from copynet.decoding import Decoding
+from copynet.forms import with_base_forms
 from copynet.options import Options
 from copynet.outputs import Output, spell
+from copynet.quiz import Question, Quiz
 from copynet.search import search
+from copynet.selective import OpenVocabulary, SelectiveCopyNet
 from copynet.seq2seq import Config
 from copynet.sources import ANSWER_FEATURES, checked, encode_source
+from copynet.tokens import Source
 from copynet.vocabulary import Vocabulary
 from seqco.common.batches import chunks
 from seqco.common.checkpoints import find_checkpoint, load_checkpoint, unpacking
 from seqco.common.errors import UserError, check
 from seqco.common.examples import Example, read_examples
-from seqco.common.flags import given, number
-from seqco.common.results import Result
+from seqco.common.flags import given, number, strings
+from seqco.common.results import CUT_OUTPUT, CUT_SOURCE, Model, Result, warn_of_sources
 from seqco.common.settings import Reading
 
 
 @dataclasses.dataclass(eq=False, repr=False)
-class Generator:
+class Generator(Model):
     """What `copynet.load` returns. `generate` is public; the other members serve the commands and may change."""
 
     model: SeqCopyNet
@@ -42,34 +47,51 @@ class Generator:
         return bool(ANSWER_FEATURES & set(self.vocabulary.tags))
 
     @overload
-    def generate(self, texts: str, answers: str | None = None, *, show_spans: bool = False, **options: Any) -> str: ...
+    def generate(self, texts: str, *, pick_answers: int, **options: Any) -> list[Question]: ...
     @overload
+    def generate(self, texts: Iterable[str], *, pick_answers: int, **options: Any) -> list[list[Question]]: ...
+    @overload
+    def generate(self, texts: str, answers: str | None = None, **options: Any) -> str: ...
+    @overload
+    def generate(self, texts: Iterable[str], answers: Iterable[str] | None = None, **options: Any) -> list[str]: ...
     def generate(
-        self, texts: Iterable[str], answers: Iterable[str] | None = None, *, show_spans: bool = False, **options: Any
-    ) -> list[str]: ...
-    def generate(
-        self, texts: str | Iterable[str], answers: Any = None, *, show_spans: bool = False, **options: Any
-    ) -> str | list[str]:
+        self,
+        texts: str | Iterable[str],
+        answers: Any = None,
+        *,
+        show_spans: bool = False,
+        pick_answers: int | None = None,
+        **options: Any,
+    ) -> Any:
         """One line for each text, in order. A lone string gives a string, and a blank text gives "".
 
         A question needs an answer that is in its text: in `answers`, or after a tab in the text itself.
+        With `pick_answers=N` it needs none, and a text gives a list of (answer, question), up to N a paragraph.
         `show_spans` brackets what was copied. The options are `beam`, `length_penalty`, `max_length`,
-        `no_repeat_ngram` and `max_source_length`, which default to the run's own, and `batch_size`.
+        `no_repeat_ngram`, `tidy` and `max_source_length`, which default to the run's own, and `batch_size`.
         """
-        answers = [answers] if isinstance(answers, str) else None if answers is None else list(answers)
-        if isinstance(texts, str):
-            return self.generate([texts], answers, show_spans=show_spans, **options)[0]
-        texts = list(texts)
-        check(all(isinstance(text, str) for text in texts + (answers or [])), "texts and answers must be strings")
-        check(answers is None or len(answers) == len(texts), "give one answer for each text")
-        examples = []
-        for n, text in enumerate(texts):
-            answer = answers[n] if answers else ""
-            if answers is None and self.asks_questions and "\t" in text:
-                text, _, answer = text.rpartition("\t")
-            examples.append(checked(Example(text, answer=answer, place=f"text {n + 1}"), self.needs_answers))
+        sources = [texts] if isinstance(texts, str) else strings(texts, "texts")
+        answers = [answers] if isinstance(answers, str) else None if answers is None else strings(answers, "answers")
+        check(answers is None or len(answers) == len(sources), "give one answer for each text")
+        check(answers is None or pick_answers is None, "give answers or pick_answers, and not both")
         batch_size = number("batch_size", options.pop("batch_size", 64))
-        return [result.text for result in self.using(Options(**options), show_spans).results(examples, batch_size)]
+        generator = self.using(Options(**options), show_spans)
+        model, examples = generator if pick_answers is None else generator.quiz(pick_answers), []
+        for n, text in enumerate(sources):
+            answer = answers[n] if answers else ""
+            if answers is None and model is generator and self.asks_questions and "\t" in text:
+                text, _, answer = text.rpartition("\t")
+            examples.append(model.checked(Example(text, answer=answer, place=f"text {n + 1}")))
+        warn_of_sources(results := model.results(examples, batch_size))
+        found = [one.text if model is generator else [Question(*line) for line in one.lines] for one in results]
+        return found[0] if isinstance(texts, str) else found
+
+    def quiz(self, size: int) -> Quiz:
+        check(
+            self.needs_answers,
+            "this run was not trained to ask about answers; drop --pick-answers, or name one that was",
+        )
+        return Quiz(self, self.vocabulary, number("pick_answers", size))
 
     def using(self, options: Options, show_spans: bool = False) -> "Generator":
         decoding = dataclasses.replace(self.decoding, **given(Decoding, options))
@@ -77,11 +99,19 @@ class Generator:
         return Generator(self.model, self.vocabulary, decoding, self.asks_questions, *reading, show_spans)
 
     def read(self, name: str, reading: Reading) -> Iterator[Example]:
-        examples = read_examples(name, reading, self.asks_questions, self.answer_field)
-        return (checked(example, self.needs_answers) for example in examples)
+        return counting_misplaced(
+            read_examples(name, reading, answers=self.asks_questions, answer_field=self.answer_field)
+        )
+
+    def checked(self, example: Example) -> Example:
+        return checked(example if self.asks_questions else example._replace(answer=""), self.needs_answers)
+
+    def source_of(self, example: Example) -> Source:
+        source = encode_source(example, self.decoding.max_source_length, self.tokenized)
+        return with_base_forms(source, self.vocabulary.index) if self.model.config.base_forms else source
 
     def results(self, examples: Sequence[Example], batch_size: int) -> list[Result]:
-        sources = [encode_source(one, self.decoding.max_source_length, self.tokenized) for one in examples]
+        sources = list(map(self.source_of, examples))
         usable = [n for n, source in enumerate(sources) if source.words and examples[n].source.strip()]
         results = [Output([]).result(False) for _ in examples]
         for batch in chunks(sorted(usable, key=lambda n: len(sources[n].words)), batch_size):
@@ -90,7 +120,8 @@ class Generator:
                 path = ranked[0].path[:-1] if ranked else ()  # without the end symbol
                 output = Output([(spell(action, sources[n], self.vocabulary), action.copied) for action in path])
                 is_cut = output.word_counts().total() == self.decoding.max_length
-                results[n] = output.result(self.show_spans, ["sources"] * sources[n].was_cut + ["outputs"] * is_cut)
+                remarks = [CUT_SOURCE] * sources[n].was_cut + [CUT_OUTPUT] * is_cut
+                results[n] = output.result(self.show_spans, remarks, ranked[0].score(self.decoding) if ranked else 0)
         return results
 
     def pack(self) -> dict[str, Any]:
@@ -104,6 +135,12 @@ class Generator:
         }
 
 
+def build(config: Config, vocabulary: dict[str, Any]) -> tuple[SeqCopyNet, Vocabulary]:
+    if config.selective_read:
+        return SelectiveCopyNet(config), OpenVocabulary(**vocabulary)
+    return SeqCopyNet(config), Vocabulary(**vocabulary)
+
+
 def load_generator(run: str | os.PathLike[str], device: torch.device) -> Generator:
     if (path := find_checkpoint(run)) is None:
         raise UserError(f"{run} has no checkpoint; name a run folder that train_copynet.py has saved into")
@@ -112,7 +149,6 @@ def load_generator(run: str | os.PathLike[str], device: torch.device) -> Generat
 
 def unpack_generator(saved: dict[str, Any], path: Path, device: torch.device) -> Generator:
     with unpacking(path), torch.random.fork_rng(devices=[]):  # building draws weights; leave the caller's seed alone
-        model = SeqCopyNet(Config(**saved["config"]))
+        model, vocabulary = build(Config(**saved["config"]), saved["vocabulary"])
         model.load_state_dict(saved["weights"])
-        vocabulary, decoding = Vocabulary(**saved["vocabulary"]), Decoding(**saved["decoding"])
-        return Generator(model.to(device), vocabulary, decoding, saved["asks_questions"])
+        return Generator(model.to(device), vocabulary, Decoding(**saved["decoding"]), saved["asks_questions"])

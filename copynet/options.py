@@ -15,4 +15,5 @@ class Options(Flags):
     length_penalty: float | None = flag(None, "scores are divided by length to this power", low=-10, high=10)
     max_length: int | None = flag(None, "most words in an output", low=1, high=1000)
     no_repeat_ngram: int | None = flag(None, "never repeat this many words in a row; 0 allows it", low=0)
+    tidy: bool | None = flag(None, "ban the unknown word and, in a question, a doubled word or its own answer")
     max_source_length: int | None = flag(None, "words of a source that are read", low=1)

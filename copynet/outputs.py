@@ -1,7 +1,8 @@
 """A path of actions as text that looks typed, and the baseline `prefix-N`."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from copynet.search import Action
@@ -10,9 +11,8 @@ from copynet.tokens import Source, Word
 from copynet.vocabulary import CONTROL_WORDS, UNKNOWN, Vocabulary
 from copynet.words import TYPED, join_words
 from seqco.common.errors import one_line
-from seqco.common.examples import Example, read_examples
-from seqco.common.results import Result
-from seqco.common.settings import Reading
+from seqco.common.examples import Example
+from seqco.common.results import Model, Result
 
 
 class Output(NamedTuple):
@@ -43,8 +43,9 @@ class Output(NamedTuple):
             counts[way] += len(words)
         return counts
 
-    def result(self, show_spans: bool, cut: Sequence[str] = ()) -> Result:
-        return Result(self.text(show_spans), self.tokens(), cut, self.word_counts())
+    def result(self, show_spans: bool, remarks: Sequence[tuple[str, str]] = (), score: float = 0) -> Result:
+        text = self.text(show_spans)
+        return Result(text, self.tokens(), remarks, self.word_counts(), [{"output": text, "score": round(score, 4)}])
 
 
 def spell(action: Action, source: Source, vocabulary: Vocabulary) -> list[Word]:
@@ -70,13 +71,11 @@ def is_capital_by_position(source: Source, vocabulary: Vocabulary) -> bool:
     return ordinary and first.text.istitle() and not starts_name
 
 
-class Prefix(NamedTuple):
+@dataclass
+class Prefix(Model):
     words: int
     tokenized: bool = False
     show_spans: bool = False
-
-    def read(self, name: str, reading: Reading) -> Iterator[Example]:
-        return read_examples(name, reading)
 
     def results(self, examples: Sequence[Example], batch_size: int) -> list[Result]:
         sources = (encode_source(one._replace(answer=""), 10**9, self.tokenized) for one in examples)

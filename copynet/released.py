@@ -1,9 +1,42 @@
-"""Kept for programs written against earlier releases. Nothing in the project needs it."""
+"""Kept for the programs and the runs of earlier releases. A new run needs none of it."""
 
+import re
+
+import regex
 import torch
 from torch import Tensor
 
+from copynet.answers import around_answer
+from copynet.sources import checked
 from copynet.spans import Target
+from seqco.common.errors import UserError, check
+from seqco.common.examples import Example
+from seqco.common.sentences import STOP
+
+FORMAT_1_BOUNDARY = regex.compile(
+    rf"""\n | (?<!\S) [.!?] (?:\ '')? (?=\s) | [。！？]
+    | {STOP} ["'”’)\]]{{0,3}} (?:\[[\w ]{{1,20}}\]){{0,5}} (?= \s{{1,9}} [^\s\p{{Ll}}] )""",
+    regex.VERBOSE,
+)
+
+
+def checked_as_format_1(example: Example, needs_answer: bool) -> Example:
+    """`checked`, with the sentences and the answers that a run of format 1 began on."""
+    checked(example, needs_answer)
+    source, answer, start = example.source, example.answer.strip(), example.answer_start
+    if not answer:
+        return example
+    if start >= 0:
+        check(source.startswith(example.answer, start), f"{example.place}: the answer is not at its answer_start")
+        start += len(example.answer) - len(example.answer.lstrip())
+    else:
+        word = re.escape(answer)
+        patterns = rf"(?<!\w){word}(?!\w)", rf"(?i)(?<!\w){word}(?!\w)", f"(?i){word}"
+        if not (found := next(filter(None, (re.search(pattern, source) for pattern in patterns)), None)):
+            raise UserError(f"{example.place}: the answer is not in its sentence")
+        start = found.start()
+    ends = [match.end() for match in FORMAT_1_BOUNDARY.finditer(source)] + [len(source)]
+    return around_answer(example, start, start + len(answer), ends)._replace(answer=answer)
 
 
 def gold_path(target: Target) -> tuple[Tensor, Tensor]:

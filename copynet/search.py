@@ -8,9 +8,9 @@ Shapes: R hypotheses of all sentences together, S source words, L words in the l
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, islice
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 import torch
@@ -20,7 +20,7 @@ from copynet.copying import Actions, SeqCopyNet
 from copynet.decoding import Decoding
 from copynet.seq2seq import IMPOSSIBLE, Encoded
 from copynet.tokens import Source
-from copynet.vocabulary import CONTROL_WORDS, END, Vocabulary
+from copynet.vocabulary import CONTROL_WORDS, END, UNKNOWN, Vocabulary
 
 Words = tuple[str, ...]
 
@@ -29,6 +29,13 @@ class Action(NamedTuple):
     words: Words
     copied: bool
     position: int  # where the copy starts; for a generated word, the source word with the most attention
+
+
+class Proposal(NamedTuple):
+    row: int
+    choice: int  # among the row's words, or its spans
+    action: Action
+    log_prob: float
 
 
 @dataclass(slots=True)
@@ -47,8 +54,8 @@ class Hypothesis:
 class Beam:
     """The search for one sentence."""
 
-    def __init__(self, memory: Tensor, decoding: Decoding) -> None:
-        self.decoding = decoding
+    def __init__(self, memory: Tensor, source: Source, decoding: Decoding) -> None:
+        self.decoding, self.tokens, self.answer = decoding, tuple(source.tokens), source.answer
         self.tables = defaultdict[int, dict[Words, Hypothesis]](dict)
         self.tables[0][()] = Hypothesis((), 0.0, (), 0.0, memory, (CONTROL_WORDS[END],))
         self.finished: list[Hypothesis] = []
@@ -56,9 +63,8 @@ class Beam:
     def take(self, length: int) -> list[Hypothesis]:
         """Prune the table of this length, set aside what has ended, and return the rest."""
         ranked = sorted(self.tables.pop(length, {}).values(), key=lambda one: -one.log_prob)
-        kept = list(islice((one for one in ranked if not repeats(one.words, self.decoding)), self.decoding.beam))
-        if not (kept or self.tables or self.finished):  # a repeat is better than no output
-            kept = ranked[:1]
+        allowed = (one for one in ranked if self.decoding.beam == 1 or self.allows(one.words))  # greedy has chosen
+        kept = list(islice(allowed, self.decoding.beam))
         self.finished += [one for one in kept if one.words[-1:] == (CONTROL_WORDS[END],)]
         live = [one for one in kept if one.words[-1:] != (CONTROL_WORDS[END],)]
         if len(self.finished) >= self.decoding.beam:  # enough, unless something unfinished is doing better
@@ -80,6 +86,17 @@ class Beam:
         if alone > known.path_log_prob:
             known.path, known.path_log_prob = (*parent.path, action), alone
 
+    def allows(self, words: Words) -> bool:
+        if len(set(found := ngrams(words, self.decoding.no_repeat_ngram))) < len(found):
+            return False
+        is_tidy_question = self.decoding.tidy and self.answer
+        return not (is_tidy_question and (self.answer in ngrams(words, len(self.answer)) or has_double(words)))
+
+    def spelt(self, path: Sequence[Action]) -> Words:
+        """A path's words, with each unknown one replaced by the source word that had the most attention."""
+        unknown = (CONTROL_WORDS[UNKNOWN],)
+        return tuple(chain(*((self.tokens[one.position],) if one.words == unknown else one.words for one in path)))
+
     def ranked(self) -> list[Hypothesis]:
         return sorted(self.finished, key=lambda one: -one.score(self.decoding))
 
@@ -90,23 +107,24 @@ def search(
 ) -> list[list[Hypothesis]]:
     """Each source's finished hypotheses, best first. With a beam of 1 this is the poster's greedy decoding."""
     encoded, memories = model.encode(*vocabulary.tensors(sources, model.embedding.weight.device))
-    beams, tokens = [Beam(memory, decoding) for memory in memories], [tuple(source.tokens) for source in sources]
+    beams = [Beam(memory, source, decoding) for memory, source in zip(memories, sources)]
     for length in range(decoding.max_length + 2):
         live = [(n, hypothesis) for n, beam in enumerate(beams) for hypothesis in beam.take(length)]
         if not live:  # the next hypotheses may be several lengths on
             continue
         owners, hypotheses = zip(*live)
-        source = encoded.select(torch.tensor(owners, device=memories.device))
+        source = encoded.select(torch.tensor(owners).to(memories.device, non_blocking=True))
         memory, attention = catch_up(model, vocabulary, hypotheses, source)
         actions = constrain(model.actions(memory[:, None], attention[:, None], source), length, decoding)
-        watched = attention.argmax(1).tolist()
-        for row, log_prob, word, start, size in proposals(actions, decoding.beam):
-            if size:
-                action = Action(tokens[owners[row]][start : start + size], True, start)
-            else:
-                action = Action((vocabulary.words[word],), False, watched[row])
+        while proposed := proposals(actions, attention, [beams[n] for n in owners], vocabulary, decoding.beam):
+            if decoding.beam > 1 or not ban_refused(actions, proposed, [(beams[n], one) for n, one in live]):
+                break
+        for row, _, action, log_prob in proposed:
             beams[owners[row]].add(hypotheses[row], action, log_prob)
-    return [beam.ranked() for beam in beams]
+    ranked = [beam.ranked() for beam in beams]
+    for n in (n for n, found in enumerate(ranked) if not found and decoding.beam > 1):  # the bans left nothing
+        [ranked[n]] = search(model, vocabulary, [sources[n]], replace(decoding, beam=1))
+    return ranked
 
 
 def catch_up(
@@ -117,7 +135,9 @@ def catch_up(
     attention = torch.zeros_like(source.mask, dtype=torch.float)
     for offset in range(max(len(hypothesis.unread) for hypothesis in hypotheses)):
         behind = {row: one.unread[offset] for row, one in enumerate(hypotheses) if offset < len(one.unread)}
-        rows, words = torch.tensor([list(behind), vocabulary.ids_of(behind.values())], device=memory.device)
+        rows, words = torch.tensor([list(behind), vocabulary.ids_of(behind.values())]).to(
+            memory.device, non_blocking=True
+        )
         read, watched = model.read(words[:, None], memory[rows], source.select(rows) if offset else source)
         memory[rows], attention[rows] = read[:, 0].float(), watched[:, 0]
     for hypothesis, row in zip(hypotheses, memory):
@@ -128,31 +148,58 @@ def catch_up(
 def constrain(actions: Actions, length: int, decoding: Decoding) -> Actions:
     """An output has from 1 to max_length words."""
     room = decoding.max_length - length
-    actions.copy[..., room:] = IMPOSSIBLE
+    actions.copy[..., room:].fill_(IMPOSSIBLE)
     if room == 0:
-        actions.generate[..., END + 1 :] = IMPOSSIBLE
+        actions.generate[..., END + 1 :].fill_(IMPOSSIBLE)
     if length == 0:
-        actions.generate[..., END] = IMPOSSIBLE
+        actions.generate[..., END].fill_(IMPOSSIBLE)
+    if decoding.tidy and actions.copy.size(3):  # a model that cannot copy has no other way to write a rare word
+        actions.generate[..., UNKNOWN].fill_(IMPOSSIBLE)
     return actions
 
 
-def proposals(actions: Actions, beam: int) -> Iterator[tuple[int, float, int, int, int]]:
-    """(row, log-probability, word, span start, span size) of each row's K best words and K best spans."""
+def proposals(
+    actions: Actions, attention: Tensor, beams: Sequence[Beam], vocabulary: Vocabulary, beam: int
+) -> list[Proposal]:
+    """Each row's K best words and K best spans."""
     generate, copy = actions.generate[:, 0], actions.copy[:, 0]  # (R, V), (R, S, L)
     if beam == 1 and copy.size(2):  # the poster's greedy order: the gate, then the start, then the end
         starts = copy.logsumexp(2)
         copies = starts.logsumexp(1, keepdim=True) > generate.logsumexp(1, keepdim=True)
         chosen = copies & (torch.arange(copy.size(1), device=copy.device) == starts.argmax(1, keepdim=True))
         generate, copy = generate.masked_fill(copies, IMPOSSIBLE), copy.masked_fill(~chosen[..., None], IMPOSSIBLE)
-    for is_copy, log_probs in ((False, generate), (True, copy.flatten(1))):
-        best = log_probs.topk(min(beam, log_probs.size(1)))
-        for row, (values, indices) in enumerate(zip(best.values.tolist(), best.indices.tolist())):
-            for log_prob, index in zip(values, indices):
-                if log_prob > IMPOSSIBLE / 2:
-                    start, extra = divmod(index, copy.size(2)) if is_copy else (0, -1)
-                    yield row, log_prob, index, start, extra + 1
+    words, spans = (part.topk(min(beam, part.size(1))) for part in (generate, copy.flatten(1)))
+    # As one tensor, since each that Python reads makes it wait for a GPU.
+    values, indices = torch.cat([words.values, spans.values], 1), torch.cat([words.indices, spans.indices], 1)
+    watched = attention.argmax(1, keepdim=True).expand_as(indices)
+    found, longest, word_count = [], copy.size(2), words.values.size(1)
+    for row, columns in enumerate(torch.stack([values, indices.float(), watched.float()], dim=2).tolist()):
+        for column, (log_prob, index, position) in enumerate(columns):
+            if not log_prob > IMPOSSIBLE / 2:
+                continue
+            if column < word_count:
+                action = Action((vocabulary.words[int(index)],), False, int(position))
+            else:
+                start, extra = divmod(int(index), longest)
+                action = Action(beams[row].tokens[start : start + extra + 1], True, start)
+            found.append(Proposal(row, int(index), action, log_prob))
+    return found
 
 
-def repeats(words: Words, decoding: Decoding) -> bool:
-    ngrams = list(zip(*(words[start:] for start in range(decoding.no_repeat_ngram))))
-    return len(set(ngrams)) < len(ngrams)
+def ban_refused(actions: Actions, proposed: Sequence[Proposal], live: Sequence[tuple[Beam, Hypothesis]]) -> bool:
+    """Greedy decoding has no second hypothesis to fall back on. So it rules out a banned action, and chooses again."""
+    refused = False
+    for row, index, action, _ in proposed:
+        beam, hypothesis = live[row]
+        if not beam.allows(beam.spelt([*hypothesis.path, action])):
+            (actions.copy if action.copied else actions.generate)[row].view(-1)[index].fill_(IMPOSSIBLE)
+            refused = True
+    return refused
+
+
+def ngrams(words: Words, n: int) -> list[Words]:
+    return [words[start : start + n] for start in range(len(words) - n + 1)] if n else []
+
+
+def has_double(words: Words) -> bool:
+    return any(word == after and word.isalnum() for word, after in pairwise(words))

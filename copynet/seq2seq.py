@@ -26,6 +26,8 @@ class Config:
     copy: Literal["span", "word", "none"] = "span"
     longest_span: int = 5
     selective_gate: bool = False
+    selective_read: bool = False  # ours: selective.py
+    base_forms: bool = False  # ours: forms.py
 
     @property
     def longest_copy(self) -> int:
@@ -61,8 +63,9 @@ class Encoder(nn.Module):
         # One bidirectional GRU would read the padding first on its way left. So mirror each sentence within its length.
         last = mask.sum(1)[:, None, None] - 1
         mirror = (last - torch.arange(x.size(1), device=x.device)[:, None]) % x.size(1)  # (B, S, 1)
-        rightward = self.rightward(x)[0]
-        leftward = self.leftward(x.take_along_dim(mirror, dim=1))[0].take_along_dim(mirror, dim=1)
+        with torch.autocast("cuda", enabled=False):  # asked for bf16, cuDNN takes fp16, whose gradients underflow
+            rightward = self.rightward(x)[0]
+            leftward = self.leftward(x.take_along_dim(mirror, dim=1))[0].take_along_dim(mirror, dim=1)
         states = torch.cat([rightward, leftward], dim=-1)
         if self.selective_gate is not None:  # SEASS: the sentence as a whole decides how much of each word passes
             sentence = torch.cat([rightward.take_along_dim(last, dim=1), leftward[:, :1]], dim=-1).expand_as(states)

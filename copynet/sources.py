@@ -1,9 +1,9 @@
 """An example as the encoder takes it: the sentence that holds the answer, in words, with a tag for each feature."""
 
 import re
-from bisect import bisect_left, bisect_right
 from functools import lru_cache
 
+from copynet.answers import around_answer, find_answer
 from copynet.tokens import Source
 from copynet.words import split_words
 from seqco.common.errors import UserError
@@ -30,30 +30,11 @@ def checked(example: Example, needs_answer: bool) -> Example:
         if line and len(line.split()) != len(re.findall("[^ ]+", example.source)):
             raise UserError(f"{example.place}: the {feature} tags and the tokens differ in number; repair the line")
     if needs_answer and example.source.strip() and not has_answer(example):
-        raise UserError(f"{example.place}: the answer is missing; give it after a tab, or in --answer-field")
+        fix = "give it after a tab or in --answer-field, or let `generate --pick-answers N` choose"
+        raise UserError(f"{example.place}: the answer is missing; {fix}")
     if not example.answer.strip():
         return example
-    start, answer = find_answer(example), example.answer.strip()
-    if example.tags:
-        return example._replace(answer=answer, answer_start=start)
-    ends = [0, *cached_sentence_ends(example.source)]
-    first, last = ends[bisect_right(ends, start) - 1], ends[bisect_left(ends, start + len(answer))]
-    sentence = example.source[first:last].lstrip()
-    return example._replace(source=sentence, answer=answer, answer_start=start - (last - len(sentence)))
-
-
-def find_answer(example: Example) -> int:
-    source, answer, start = example.source, example.answer, example.answer_start
-    if start >= 0:
-        if not source.startswith(answer, start):
-            raise UserError(f"{example.place}: the answer is not at its answer_start; correct the offset")
-        return start + len(answer) - len(answer.lstrip())
-    # As whole words if possible, so that "art" is not found in "party"; in its own case if possible.
-    literal = re.escape(answer.strip())
-    for pattern in (rf"(?<!\w){literal}(?!\w)", rf"(?i)(?<!\w){literal}(?!\w)", f"(?i){literal}"):
-        if found := re.search(pattern, source):
-            return found.start()
-    raise UserError(f"{example.place}: the answer is not in its sentence; copy it from there exactly")
+    return around_answer(example, *find_answer(example), cached_sentence_ends(example.source))
 
 
 def encode_source(example: Example, limit: int, tokenized: bool) -> Source:

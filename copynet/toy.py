@@ -1,6 +1,7 @@
 """A generated corpus for sentence summarization. Its names are random syllables, new in every sentence.
 
 No vocabulary can hold them, so a model gets a summary right only by copying the right names, whole.
+In the hard corpus a word recurs within a name, so the word just written does not say which comes next.
 """
 
 import random
@@ -19,9 +20,10 @@ OPENINGS = ["", "", "according to {paper}, ", "in a surprise, ", "as {paper} fir
 CLOSINGS = [".", ".", " on Monday.", " last week.", ", angering {critic}."]
 
 
-def story(choose: random.Random) -> tuple[str, str]:
+def story(choose: random.Random, hard: bool) -> tuple[str, str]:
     def name() -> str:
-        return " ".join("".join(choose.choices(SYLLABLES, k=4)).title() for _ in range(choose.randint(2, 4)))
+        words = ["".join(choose.choices(SYLLABLES, k=4)).title() for _ in range(3 if hard else choose.randint(2, 4))]
+        return " ".join(choose.choices(words, k=choose.randint(4, 5)) if hard else words)
 
     names = {role: name() for role in ("person", "firm", "other", "place", "paper", "critic")}
     sentence, summary = choose.choice(PATTERNS)
@@ -29,7 +31,7 @@ def story(choose: random.Random) -> tuple[str, str]:
     return sentence[0].upper() + sentence[1:], summary.format(**names)
 
 
-def toy_splits() -> dict[str, list[tuple[str, str]]]:
+def toy_splits(hard: bool = False) -> dict[str, list[tuple[str, str]]]:
     choose = random.Random(0)
-    pairs = [story(choose) for _ in range(8700)]
+    pairs = [story(choose, hard) for _ in range(8700)]
     return {"valid": pairs[:200], "test": pairs[200:700], "train": pairs[700:]}

@@ -62,3 +62,8 @@ def join_words(words: Sequence[Word], shown: Sequence[str] = ()) -> str:
         clings = before is None or touched or before.token in CLINGS_RIGHT or CLINGS_LEFT.fullmatch(word.token)
         text += written if clings else " " + written
     return text
+
+
+def looks_tokenized(texts: Sequence[str]) -> bool:
+    """In tokens, a comma or a sentence's last stop stands apart from its word."""
+    return 10 * sum(bool(regex.search(r"\w{3}(,\s|[.?!]\s*$)", text)) for text in texts) < len(texts)

@@ -1,24 +1,33 @@
 """python -m seqco generate | evaluate | score | export. Torch is imported only by the commands that need it."""
 
 import re
+import signal
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
+
+from seqco.common.launch import exit_on_ctrl_c
+
+if __name__ == "__main__":
+    exit_on_ctrl_c()
 
 import seqco
 from seqco.common.commands import Paper, command_parser, run_command
 from seqco.common.errors import check, one_line_errors
 from seqco.common.examples import Example
-from seqco.common.flags import Parser, pick
+from seqco.common.flags import Parser, add_flags, pick
 from seqco.common.results import Model
 from seqco.common.scores import Scorer, text_scorer
+from seqco.common.writing import replacing
 from seqco.lead import Lead
-from seqco.options import Options
+from seqco.options import Finish, Options
 
 
 def build_parser() -> Parser:
     models = "a run folder, a BART folder, a hub name, or lead-N for the first N sentences"
     parser, subcommands = command_parser("seqco", models, Options, batch_size=8)
+    add_flags(subcommands.choices["generate"], Finish)
+    add_flags(subcommands.choices["evaluate"], Finish, only=("split_long", "whole_sentences"))
     export = subcommands.add_parser("export", help="write a folder that transformers loads")
     export.add_argument("model", metavar="RUN")
     export.add_argument("folder", metavar="FOLDER", type=Path)
@@ -26,10 +35,12 @@ def build_parser() -> Parser:
 
 
 def load(name: str, arguments: Namespace) -> Model:
-    options = pick(Options, arguments)
+    options, finish = pick(Options, arguments), pick(Finish, arguments)
+    check(not finish.n_best or arguments.out, "--n-best gives more columns: add --out FILE.csv or FILE.jsonl")
     if (lead := re.fullmatch("lead-([1-9][0-9]*)", name)) and not Path(name).exists():
+        check(not finish.n_best, f"{name} has no beam; drop --n-best")
         return Lead(int(lead[1]))
-    return seqco.load(name, device=arguments.device).using(options)
+    return seqco.load(name, device=arguments.device).using(options, finish)
 
 
 def scorer(examples: Sequence[Example], arguments: Namespace) -> Scorer:
@@ -42,7 +53,10 @@ def export(model: str, folder: Path) -> None:
     is_free = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
     check(is_free, f"{folder} exists and is not an empty folder; name a new one")
     summarizer = seqco.load(model, device="cpu")
-    write_pretrained(folder, summarizer.bart, summarizer.tokenizer, summarizer.decoding)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # so that Ctrl-C too removes half an export
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(folder) as partial:
+        write_pretrained(partial, summarizer.bart, summarizer.tokenizer, summarizer.decoding)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -20,6 +20,15 @@ class Options(Flags):
     max_source_length: int | None = flag(None, "tokens of a source that are read", low=3)
 
 
+@dataclass(frozen=True)
+class Finish(Flags):
+    """Summaries that can be used as they are."""
+
+    split_long: bool = flag(False, "summarize a source that is over the limit in even parts, and not only its start")
+    whole_sentences: bool = flag(False, "an output that meets --max-length ends at its last full sentence")
+    n_best: int | None = flag(None, "give so many of the beam's hypotheses, with their scores", low=1, high=256)
+
+
 def overridden(decoding: Decoding, options: Options, positions: int) -> Decoding:
     new = dataclasses.replace(decoding, **given(Options, options))
     if options.min_length is None:  # a short --max-length takes the model's own minimum down with it

@@ -2,15 +2,37 @@
 
 import copy
 import dataclasses
+import math
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from seqco.bart import BOS, Bart, BartConfig
+from seqco.common.corpus import Corpus
 from seqco.common.errors import check, notice
 from seqco.common.examples import Example
+from seqco.common.scores import Scorer
 from seqco.decoding import Decoding
+from seqco.lead import Lead
+from seqco.options import Options
 from seqco.summarizer import Summarizer
 from seqco.thrift import speed_up
 from seqco.tokenizer import Tokenizer, learn_tokenizer
+
+MEASURED = (
+    "max_source_length",
+    "max_target_length",
+    "sample_length",
+    "min_length",
+    "max_length",
+    "epochs",
+    "batch_size",
+    "micro_batch_size",
+    "valid_every",
+    "log_every",
+    "save_every",
+)
 
 
 def new_summarizer(examples: Sequence[Example], vocab_size: int, width: int, layers: int) -> Summarizer:
@@ -36,3 +58,32 @@ def report_cuts(examples: Sequence[Example], tokenizer: Tokenizer, source_limit:
     ):
         if cut := sum(tokenizer.is_over(text, limit) for text in texts):
             notice(f"{cut / len(texts):.1%} of {len(texts):,} sampled {part}s are cut at --max-{part}-length {limit}")
+
+
+def measure(corpus: Corpus, summarizer: Summarizer, typed: Options, on_gpu: bool) -> dict[str, Any]:
+    """The settings that `--preset finetune` takes from the data. They fit 95% of sources and nearly all targets."""
+    examples, most = corpus.sample(2_000_000), summarizer.bart.config.positions
+    sources = [len(summarizer.tokenizer.encode(one.source, most)) for one in examples]
+    targets = [len(summarizer.tokenizer.encode(" ".join(one.targets[0].split()), most)) for one in examples]
+    source, (short, long) = (
+        int(np.percentile(sources, 95, method="higher")),
+        np.percentile(targets, [5, 99]).astype(int).tolist(),
+    )
+    source, target = min(most, max(64, source)), min(most, long + long // 4 + 2)
+    is_small = len(corpus) < 20_000
+    batch_size = 8 if is_small else 32
+    per_epoch = math.ceil(len(corpus) / batch_size)
+    return dict(
+        max_source_length=source, max_target_length=target, sample_length=target,
+        min_length=min(short, typed.max_length or short),
+        max_length=min(most, max(target, (typed.min_length or 0) + 10)),
+        epochs=3 if is_small else 1, batch_size=batch_size, valid_every=min(2000, max(20, per_epoch)),
+        micro_batch_size=min(batch_size, max(1, (8192 if on_gpu else 2400) // (source + target))),
+        log_every=min(100, max(1, per_epoch // 10)), save_every=500 if on_gpu else 50,
+    )  # fmt: skip
+
+
+def best_lead(examples: Sequence[Example], scorer: Scorer) -> dict[str, dict[str, float]]:
+    """The scores of `lead-N`, with the N up to 3 that does best."""
+    leads = {f"lead-{n}": scorer.scores([one.scored for one in Lead(n).results(examples, 1)]) for n in (1, 2, 3)}
+    return dict([max(leads.items(), key=lambda lead: lead[1]["rouge1"])])

@@ -3,17 +3,18 @@
 import dataclasses
 import json
 import re
-import warnings
+import shutil
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from seqco.bart import BOS, EOS, PAD, Bart, BartConfig
+from seqco.bart import Bart, BartConfig
 from seqco.common.checkpoints import load_tensors
 from seqco.common.errors import UserError, check, optional
 from seqco.decoding import Decoding
+from seqco.generation import TOKEN_IDS, generation_config, read_decoding
 from seqco.thrift import speed_up
 from seqco.tokenizer import BYTE_OF, CONTROL_TOKENS, Tokenizer
 
@@ -48,18 +49,8 @@ CONFIG_NAMES = {
     "positions": "max_position_embeddings",
     "scale_embedding": "scale_embedding",
 }
-DECODING_NAMES = {
-    "beam": "num_beams",
-    "length_penalty": "length_penalty",
-    "min_length": "min_length",
-    "max_length": "max_length",
-    "no_repeat_ngram": "no_repeat_ngram_size",
-    "early_stopping": "early_stopping",
-}
-TOKEN_IDS = {"bos_token_id": BOS, "pad_token_id": PAD, "eos_token_id": EOS, "decoder_start_token_id": EOS}
-# Decoding options that we lack, with the values that turn them off.
-LACKING = {"do_sample": False, "repetition_penalty": 1, "encoder_no_repeat_ngram_size": 0, "num_beam_groups": 1}
-LACKING |= {"suppress_tokens": False, "begin_suppress_tokens": False, "renormalize_logits": False}
+WORD_FILES = ("tokenizer_config", "tokenizer", "added_tokens", "special_tokens_map")
+WEIGHT_FILES = [name + index for name in ("model.safetensors", "pytorch_model.bin") for index in ("", ".index.json")]
 
 
 def their_name(name: str) -> str:
@@ -77,10 +68,15 @@ def read_pretrained(folder: Path) -> tuple[Bart, Tokenizer, Decoding]:
     settings = read_json(folder / "config.json")
     config = read_config(settings, folder)
     tokenizer = read_tokenizer(folder)
-    check(len(tokenizer.tokens) <= config.vocab_size + 1, f"{folder}: the vocabulary is larger than the model's")
-    if (folder / "generation_config.json").exists():
-        settings = read_json(folder / "generation_config.json")
-    return assemble(config, read_weights(folder, config)), tokenizer, read_decoding(settings, config)
+    fits = len(tokenizer.tokens) <= config.vocab_size + 1 and all(
+        n < config.vocab_size for n in tokenizer.added_ids.values()
+    )
+    check(fits, f"{folder}: the vocabulary is larger than the model's; resize its embeddings, and save it again")
+    is_apart = (folder / "generation_config.json").exists()
+    decoding = read_decoding(
+        read_json(folder / "generation_config.json") if is_apart else settings, is_apart, config.positions
+    )
+    return assemble(config, read_weights(folder, config)), tokenizer, decoding
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -112,27 +108,6 @@ def fixed_settings(config: BartConfig) -> dict[str, Any]:
     return TOKEN_IDS | decoder | {"activation_function": "gelu", "tie_word_embeddings": True}
 
 
-def read_decoding(theirs: dict[str, Any], config: BartConfig) -> Decoding:
-    given = {key: value for key, value in theirs.items() if value is not None}
-    given |= {f"{end}_length": given[f"{end}_new_tokens"] + 1 for end in ("min", "max") if f"{end}_new_tokens" in given}
-    ours = {field: given[key] for field, key in DECODING_NAMES.items() if key in given}
-    banned = given.get("bad_words_ids", [])
-    ignored = [key for key, off in LACKING.items() if (given.get(key) or off) != off]
-    ignored += ["bad_words_ids of several tokens"] * any(len(ids) > 1 for ids in banned)
-    ignored += ['early_stopping="never"'] * (ours.get("early_stopping") == "never")
-    if ignored:
-        warnings.warn(f"these decoding settings of the model are ignored: {', '.join(ignored)}", stacklevel=1)
-    ours |= {
-        "early_stopping": ours.get("early_stopping") is True,
-        "max_length": min(ours.get("max_length", Decoding.max_length), config.positions),
-        "max_source_length": config.positions,
-        "force_bos": given.get("forced_bos_token_id") == BOS or given.get("force_bos_token_to_be_generated", False),
-        "force_eos": given.get("forced_eos_token_id") == EOS,
-        "banned": tuple(ids[0] for ids in banned if len(ids) == 1),
-    }
-    return Decoding(**ours)
-
-
 def read_tokenizer(folder: Path) -> Tokenizer:
     if (folder / "merges.txt").exists():
         ids = read_json(folder / "vocab.json")
@@ -146,12 +121,21 @@ def read_tokenizer(folder: Path) -> Tokenizer:
     is_whole = [ids[token] for token in tokens] == list(range(len(ids))) and tokens[:4] == list(CONTROL_TOKENS[:4])
     is_whole = is_whole and ids.keys() >= {*BYTE_OF, *(merge.replace(" ", "") for merge in merges)}
     check(is_whole and BYTE_OF.keys() >= set("".join(tokens)), f"{folder} lacks BART's byte-level BPE; fetch it again")
-    return Tokenizer(tokens, merges)
+    words, whole, added, special = (
+        read_json(path) if (path := folder / f"{name}.json").exists() else {} for name in WORD_FILES
+    )
+    # transformers has kept the added tokens in three places. The newest counts.
+    marked = str([value for key, value in (words | special).items() if key.endswith(("_token", "special_tokens"))])
+    found = {index: {"content": text, "special": repr(text) in marked} for text, index in added.items()}
+    found |= {one["id"]: one for one in whole.get("added_tokens", [])}
+    found |= {int(index): one for index, one in words.get("added_tokens_decoder", {}).items()}
+    extra = [one | {"id": index} for index, one in found.items() if one["content"] not in CONTROL_TOKENS]
+    return Tokenizer(tokens, merges, extra, bool(words.get("add_prefix_space")))
 
 
 def read_weights(folder: Path, config: BartConfig) -> dict[str, Tensor]:
     """Strict: every weight of ours is found with its shape, and every weight of theirs is accounted for."""
-    theirs = {key.removeprefix("model."): value for key, value in read_weight_file(folder).items()}
+    theirs = {key.removeprefix("model."): value for key, value in read_weight_files(folder).items()}
     copies = [theirs.pop(key) for key in TIED if key in theirs]
     check(all(map(torch.equal, copies, copies[1:])), f"{folder}: its embeddings differ, and our BART ties them")
     theirs |= {"shared.weight": copies[0]} if copies else {}
@@ -169,15 +153,30 @@ def read_weights(folder: Path, config: BartConfig) -> dict[str, Tensor]:
     return ours
 
 
-def read_weight_file(folder: Path) -> dict[str, Tensor]:
-    if (path := folder / "model.safetensors").exists():
+def read_weight_files(folder: Path) -> dict[str, Tensor]:
+    first = next((folder / name for name in WEIGHT_FILES if (folder / name).exists()), None)
+    if first is None:
+        raise UserError(f"{folder} has neither model.safetensors nor pytorch_model.bin; fetch the model again")
+    return {key: weight for path in shards_of(first) for key, weight in read_weight_file(path).items()}
+
+
+def shards_of(path: Path) -> list[Path]:
+    if path.suffix != ".json":
+        return [path]
+    names = read_json(path).get("weight_map")
+    is_valid = isinstance(names, dict) and all(re.fullmatch(r"\w[\w.-]*", str(name)) for name in names.values())
+    check(is_valid, f"{path} does not list files of its own folder; fetch it again")
+    return [path.with_name(str(name)) for name in dict.fromkeys(names.values())]  # type: ignore[union-attr]
+
+
+def read_weight_file(path: Path) -> dict[str, Tensor]:
+    check(path.exists(), f"{path} is missing; fetch the model again")
+    if path.suffix == ".safetensors":
         safetensors = optional("safetensors.torch", "reading model.safetensors")
         try:
             return safetensors.load_file(path)
         except Exception as error:
             raise UserError(f"{path} is damaged ({error}); fetch it again") from None
-    path = folder / "pytorch_model.bin"
-    check(path.exists(), f"{folder} has neither model.safetensors nor {path.name}; fetch the model again")
     weights = load_tensors(path)
     is_weights = isinstance(weights, dict) and all(isinstance(value, Tensor) for value in weights.values())
     check(is_weights, f"{path} is not a table of weights; fetch it again")
@@ -192,20 +191,19 @@ def write_pretrained(folder: Path, bart: Bart, tokenizer: Tokenizer, decoding: D
     config |= {"model_type": "bart", "architectures": ["BartForConditionalGeneration"], "is_encoder_decoder": True}
     # split_special_tokens: a literal "</s>" in a text stays text there too.
     words = {"tokenizer_class": "BartTokenizer", "model_max_length": decoding.max_source_length}
-    words |= {"split_special_tokens": True, "clean_up_tokenization_spaces": False}
+    words |= {
+        "split_special_tokens": True,
+        "clean_up_tokenization_spaces": False,
+        "add_prefix_space": tokenizer.prefix_space,
+    }
+    if tokenizer.added:
+        words["added_tokens_decoder"] = {
+            one["id"]: {key: one[key] for key in one.keys() - {"id"}} for one in tokenizer.added
+        }
     files = {"vocab": tokenizer.ids, "tokenizer_config": words, "generation_config": generation_config(decoding)}
     folder.mkdir(parents=True, exist_ok=True)
-    safetensors.save_file(weights, folder / "model.safetensors", metadata={"format": "pt"})
+    # Not `save_file`, whose file only its owner may read.
+    (folder / "model.safetensors").write_bytes(safetensors.save(weights, metadata={"format": "pt"}))
     (folder / "merges.txt").write_text("\n".join(["#version: 0.2", *tokenizer.merges, ""]), "utf-8", newline="\n")
-    for name, content in (files | {"config": config}).items():  # config.json last: half an export will not load
+    for name, content in (files | {"config": config}).items():
         (folder / f"{name}.json").write_text(json.dumps(content, indent=2) + "\n")
-
-
-def generation_config(decoding: Decoding) -> dict[str, Any]:
-    theirs = {key: getattr(decoding, field) for field, key in DECODING_NAMES.items()} | TOKEN_IDS
-    if decoding.beam == 1:  # transformers rejects beam settings without a beam
-        del theirs["length_penalty"], theirs["early_stopping"]
-    theirs["forced_bos_token_id"] = BOS if decoding.force_bos else None
-    theirs["forced_eos_token_id"] = EOS if decoding.force_eos else None
-    # Not suppress_tokens, which would also ban the forced first <s>.
-    return theirs | ({"bad_words_ids": [[token] for token in decoding.banned]} if decoding.banned else {})

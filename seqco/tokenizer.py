@@ -6,8 +6,9 @@ merged, the earliest learnt pair first. No text can spell a control token, as "<
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, pairwise
+from typing import Any
 
 import regex
 
@@ -25,29 +26,51 @@ BYTE_OF = {symbol: byte for byte, symbol in SYMBOL_OF.items()}
 
 
 class Tokenizer:
-    def __init__(self, tokens: Sequence[str], merges: Sequence[str]) -> None:
-        """`tokens` are in the order of their ids, and `merges`, each "left right", in the order they were learnt."""
-        self.tokens, self.merges = list(tokens), list(merges)
+    def __init__(
+        self,
+        tokens: Sequence[str],
+        merges: Sequence[str],
+        added: Iterable[dict[str, Any]] = (),
+        prefix_space: bool = False,
+    ) -> None:
+        """`tokens` are in the order of their ids, and `merges`, each "left right", in the order they were learnt.
+
+        `added` and `prefix_space` are transformers' added tokens and `add_prefix_space`, which some BARTs have.
+        """
+        self.tokens, self.merges, self.added, self.prefix_space = list(tokens), list(merges), list(added), prefix_space
+        # An added token that is marked as special is a control token: it is never read, and never written.
+        self.added_text = {one["id"]: "" if one.get("special") else one["content"] for one in self.added}
+        self.added_ids = {text: index for index, text in self.added_text.items() if text}
+        words = sorted((one for one in self.added if not one.get("special")), key=lambda one: -len(one["content"]))
+        self.added_pattern = regex.compile(f"(?|{'|'.join(map(pattern_of, words))})") if words else None
         self.ids = {token: index for index, token in enumerate(tokens)}
         self.ranks = {merge: rank for rank, merge in enumerate(merges)}
         self.cache: dict[str, list[int]] = {}
 
     def encode(self, text: str, limit: int | None = None) -> list[int]:
         """`<s> text </s>`, with the text cut so that there are at most `limit` ids."""
-        ids = [BOS]
-        for match in PIECE.finditer(text):
-            ids += self.cache.get(match[0]) or self.encode_piece(match[0])
-            if limit is not None and len(ids) >= limit:
-                return [*ids[: limit - 1], EOS]
-        return [*ids, EOS]
+        most = None if limit is None else limit - 2
+        return [BOS, *islice(self.ids_in(text), most), EOS]
+
+    def ids_in(self, text: str) -> Iterator[int]:
+        for n, part in enumerate(self.added_pattern.splititer(text) if self.added_pattern else [text]):
+            if n % 2:
+                yield self.added_ids[part]
+                continue
+            for match in PIECE.finditer(" " + part if self.prefix_space and part[:1] not in " " else part):
+                yield from self.cache.get(match[0]) or self.encode_piece(match[0])
 
     def is_over(self, text: str, limit: int) -> bool:
         return len(self.encode(text, limit + 1)) > limit
 
     def decode(self, ids: Iterable[int]) -> str:
-        tokens = (self.tokens[index] for index in ids if index < len(self.tokens))  # a model may have spare rows
-        symbols = "".join(token for token in tokens if token not in CONTROL_TOKENS)
-        return bytes(BYTE_OF[symbol] for symbol in symbols).decode(errors="replace")
+        return b"".join(map(self.bytes_of, ids)).decode(errors="replace")
+
+    def bytes_of(self, index: int) -> bytes:
+        if index in self.added_text:
+            return self.added_text[index].encode()
+        token = self.tokens[index] if index < len(self.tokens) else ""  # a model may have spare rows
+        return b"" if token in CONTROL_TOKENS else bytes(BYTE_OF[symbol] for symbol in token)
 
     def encode_piece(self, piece: str) -> list[int]:
         ids = [self.ids[token] for token in self.merge(symbols_of(piece))]
@@ -83,6 +106,12 @@ class Tokenizer:
                 offer(before[left])
                 offer(left)
         return [part for part in parts if part]
+
+
+def pattern_of(added: dict[str, Any]) -> str:
+    word = f"({regex.escape(added['content'])})"
+    word = rf"(?<!\w){word}(?!\w)" if added.get("single_word") else word
+    return r"\s{0,99}" * bool(added.get("lstrip")) + word + r"\s*" * bool(added.get("rstrip"))
 
 
 def symbols_of(piece: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 A story tells one event in two sentences, in any order, among distractors that have the same kinds of fact:
 a rival, another town, another day, another number. Its summary gathers the event's facts in other words.
+The hard corpus has far fewer stories, and each also has a denied report that differs from the truth in one fact.
 """
 
 import random
@@ -47,7 +48,7 @@ DISTRACTORS = [
 ]
 
 
-def story(choose: random.Random) -> tuple[str, str]:
+def story(choose: random.Random, hard: bool) -> tuple[str, str]:
     def draw_facts() -> dict[str, str]:
         return {kind: choose.choice(values.split()) for kind, values in FACTS.items()}
 
@@ -55,13 +56,20 @@ def story(choose: random.Random) -> tuple[str, str]:
     facts = draw_facts()
     sentences = [choose.choice(places).format(**facts), choose.choice(sizes).format(**facts)]
     sentences += [sentence.format(**draw_facts()) for sentence in choose.sample(DISTRACTORS, choose.randint(2, 3))]
+    if hard:
+        ways, kind = choose.choice([(places, "firm"), (places, "town"), (sizes, "day"), (sizes, "number")])
+        sentences.append(
+            choose.choice(ways).format(**facts | {kind: draw_facts()[kind]})[:-1] + ", a false report said."
+        )
     choose.shuffle(sentences)
     return " ".join(sentences), summary.format(**facts)
 
 
-def toy_splits() -> dict[str, list[tuple[str, str]]]:
+def toy_splits(hard: bool = False) -> dict[str, list[tuple[str, str]]]:
     """No two stories share a summary, so the test set cannot be answered from memory."""
     choose = random.Random(0)
-    documents = {summary: document for document, summary in (story(choose) for _ in range(20_000))}
+    documents = {
+        summary: document for document, summary in (story(choose, hard) for _ in range(3700 if hard else 20_000))
+    }
     pairs = [(document, summary) for summary, document in documents.items()]
     return {"valid": pairs[:200], "test": pairs[200:700], "train": pairs[700:]}

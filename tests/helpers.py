@@ -1,6 +1,8 @@
+import io
 import json
 import random
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -36,6 +38,16 @@ def defined_in(page):
     for block in re.findall(r"(?s)```python\n(?!>>>)(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8")):
         exec(block, names)
     return names
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return str(path)
+
+
+def pipe(monkeypatch, text):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(text.encode()))))
 
 
 def read_log(run):

@@ -2,9 +2,12 @@ import pytest
 import torch
 from helpers import our_copy, random_batch, reference_bart, their_logits
 
+from seqco import SimilarityLoss
 from seqco.bart import EOS, PAD, Bart, BartConfig
-from seqco.collapse import collapse_check
+from seqco.collapse import collapse_check, retrieval, similarities, tell_of_collapse
+from seqco.common.processes import World
 from seqco.contrast import PAIRS, SeqCo
+from seqco.negatives import SeqCoWithNegatives, candidates
 from seqco.pretrained import their_name
 from seqco.thrift import speed_up
 
@@ -12,8 +15,8 @@ ORACLE = reference_bart(vocab_size=30)
 WEIGHTS = {"x-y": 0.3, "x-gen": 0.5, "y-gen": 0.7, "y-gen-decoder": 1.1}
 
 
-def build(weights, similarity="attention"):
-    seqco = SeqCo(our_copy(reference_bart(vocab_size=30)), weights, similarity)
+def build(weights, similarity="attention", method=SeqCo):
+    seqco = method(our_copy(reference_bart(vocab_size=30)), weights, similarity)
     with torch.no_grad():
         for weight in seqco.parameters():  # so that the two networks differ
             weight += 0.05 * torch.randn_like(weight)
@@ -26,10 +29,10 @@ def as_transformers(bart):
     return lambda *args, **options: torch.func.functional_call(ORACLE, weights, args, options)
 
 
-def literal_terms(seqco, x, y, gen):
-    """The paper's equations for one example with no padding, a token and a head at a time."""
+def literal_terms(seqco, x, y, gen, others=None):
+    """The paper's equations for one example with no padding, a token and a head at a time. `others` are negatives."""
 
-    def f(bart, g, sequence, with_decoder):
+    def f(bart, g, sequence, with_decoder, x=x):
         oracle = as_transformers(bart)
         if with_decoder:
             shifted = torch.tensor([[EOS, *sequence[0, :-1].tolist()]])
@@ -48,9 +51,9 @@ def literal_terms(seqco, x, y, gen):
             heads.append(sum(share * align.value(h)[head] for share, h in zip(scores.softmax(0), offered)))
         return align.output(torch.cat(heads))
 
-    def one_way(s_i, s_j, with_decoder):
+    def one_way(s_i, s_j, with_decoder, x_j=x):
         h_i = f(seqco.bart, seqco.contrast.projection, s_i, with_decoder)  # Eq. 8
-        h_j = f(seqco.target_bart, seqco.contrast.target_projection, s_j, with_decoder)
+        h_j = f(seqco.target_bart, seqco.contrast.target_projection, s_j, with_decoder, x_j)
         if hasattr(seqco.similarity, "predictor"):
             return 1 - cos(seqco.similarity.predictor(h_i[0]), h_j[0])  # Eq. 11, 12
         return 1 - sum(cos(attend(h, h_i), h) for h in h_j) / len(h_j)  # Eq. 10, 12
@@ -60,6 +63,16 @@ def literal_terms(seqco, x, y, gen):
     for pair in seqco.weights:
         a, b = ({"x": x, "y": y, "gen": gen}[name] for name in pair.split("-")[:2])
         terms[pair] = one_way(a, b, "decoder" in pair) + one_way(b, a, "decoder" in pair)  # Eq. 14
+        if others is not None:
+            terms[pair], everyone = (
+                0,
+                [{"x": x, "y": y, "gen": gen}, *(dict(zip(("x", "y", "gen"), one)) for one in others)],
+            )
+            for i, j in (pair.split("-")[:2], pair.split("-")[1::-1]):
+                powers = [
+                    ((1 - one_way(everyone[0][i], one[j], "decoder" in pair, one["x"])) / 0.1).exp() for one in everyone
+                ]
+                terms[pair] -= (powers[0] / sum(powers)).log()
     return terms
 
 
@@ -79,6 +92,45 @@ def test_loss_and_gradients_equal_the_papers_equations(pairs, similarity):
     literal = expected["nll"] / counts["nll"] + sum(WEIGHTS[pair] * expected[pair] / 3 for pair in pairs)  # Eq. 15
     trained = [weight for weight in seqco.parameters() if weight.requires_grad]
     torch.testing.assert_close(torch.autograd.grad(loss, trained), torch.autograd.grad(literal, trained))
+
+
+@pytest.mark.parametrize(
+    ("pairs", "similarity", "count"), [(PAIRS, "attention", 1), (["x-y"], "cls", 2), (["y-gen"], "attention", 9)]
+)
+def test_negatives_equal_their_formula(pairs, similarity, count):
+    seqco, *batch = build(dict.fromkeys(pairs, 1), similarity, SeqCoWithNegatives)
+    examples = [[row[row != PAD][None] for row in rows] for rows in zip(*batch)]
+    each = [literal_terms(seqco, *examples[n], (examples * 2)[n + 1 : n + 1 + min(count, 2)]) for n in range(3)]
+    expected = {name: sum(terms[name] for terms in each) for name in each[0]}
+    sums = seqco(*batch, **next(candidates(seqco, [batch], 3, count, World(torch.device("cpu")))))
+    torch.testing.assert_close(sums, expected, atol=1e-4, rtol=1e-5)
+    trained = [weight for weight in seqco.parameters() if weight.requires_grad]
+    found, wanted = (torch.autograd.grad(seqco.loss(terms), trained) for terms in (sums, expected))
+    torch.testing.assert_close(found, wanted, atol=1e-3, rtol=1e-4)
+
+
+def test_the_public_loss_is_the_trainers():
+    seqco, x, y, _ = build({"x-y": 1})
+    online, target = ([bart.encode(x), bart.encode(y)] for bart in (seqco.bart, seqco.target_bart))
+    assert type(seqco.contrast) is SimilarityLoss
+    torch.testing.assert_close(seqco.contrast(online, target, [(x != PAD).long(), y != PAD]).sum(), seqco(x, y)["x-y"])
+
+
+def test_retrieval_by_hand():
+    assert retrieval(torch.tensor([[2, 1, 1], [3, 2, 1], [1, 1, 1]])) == pytest.approx(1 / 3)
+    seqco, x, y, _ = build({"x-y": 1})
+    online, target = seqco.views(x, y, None, {})
+    torch.testing.assert_close(
+        similarities(seqco.similarity, online["x"], target["y"]).diag(), seqco.similarity(online["x"], target["y"])
+    )
+
+
+@pytest.mark.parametrize(("gap", "times"), [(0.001, 1), (0.3, 0)])
+def test_a_collapse_is_told_of_once(gap, times, capsys):
+    log = [{"step": step, "x-y/matched": 0.5 + gap, "x-y/mismatched": 0.5} for step in range(1, 11)]
+    for end in range(1, 11):
+        tell_of_collapse(log[:end], steps=10)
+    assert capsys.readouterr().err.count("--negatives") == times
 
 
 def test_more_padding_changes_nothing():

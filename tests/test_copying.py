@@ -7,6 +7,7 @@ from helpers import defined_in
 
 from copynet.copying import Actions, SeqCopyNet, span_log_probs
 from copynet.decoding import Decoding
+from copynet.generator import Generator
 from copynet.marginal import marginal_loss
 from copynet.preparing import word_counts
 from copynet.search import search
@@ -147,7 +148,7 @@ def test_the_state_after_a_span_is_the_state_after_its_words():
 @pytest.mark.parametrize("seed", range(8))
 def test_greedy_takes_the_gate_then_the_start_then_the_end(seed):
     model, text, words = build(seed), "a x c b y z", []
-    [[found]] = search(model, VOCABULARY, sources_of(text), Decoding(beam=1, max_length=40, no_repeat_ngram=2))
+    [[found]] = search(model, VOCABULARY, sources_of(text), Decoding(beam=1, max_length=40))
     for action in found.path:
         if not 0 < len(words) < 37:  # where the length limits have a say
             words += action.words
@@ -183,3 +184,24 @@ def test_the_output_layer_goes_to_words_that_cannot_be_copied():
     assert copying.tags == {"case": ["LOW", "UP"]}
     plain = learn_vocabulary(pairs, 9, 3, [], copies=False)
     assert plain.words[2 : plain.output_size] == ["x", "y", "what"] and plain.spellings == {"rome": "Rome"}
+
+
+@pytest.mark.parametrize("variant", VARIANTS[:3])
+@pytest.mark.parametrize("n", [1, 2, 3])
+@pytest.mark.parametrize("seed", range(3))
+def test_greedy_repeats_no_ngram_even_through_the_unknown_word(seed, n, variant):
+    generator = Generator(build(seed, **variant), VOCABULARY, Decoding(beam=1, max_length=30), False)
+    words = generator.generate("a b x b c", no_repeat_ngram=n).lower().split()
+    ngrams = list(zip(*(words[start:] for start in range(n))))
+    assert words and len(set(ngrams)) == len(ngrams)
+    assert generator.generate("a b x", no_repeat_ngram=10**9) == generator.generate("a b x")
+
+
+@pytest.mark.parametrize("beam", [1, 3])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tidy_question(seed, beam):
+    source = encode_source(Example("a x c b y", answer="c", answer_start=4), 100, False)
+    [ranked] = search(build(seed), VOCABULARY, [source], Decoding(beam, 3, max_length=9, tidy=True))
+    for words in (one.words for one in ranked):
+        assert not {"c", CONTROL_WORDS[UNKNOWN]} & set(words) and all(map(str.__ne__, words, words[1:]))
+    assert ranked

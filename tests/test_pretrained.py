@@ -8,7 +8,7 @@ import pytest
 import torch
 from helpers import error_of, our_logits, random_batch, reference_bart, save_folder, their_logits, until_end
 from safetensors.torch import save_file
-from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import AddedToken, AutoModelForSeq2SeqLM, AutoTokenizer
 
 import seqco
 from seqco.__main__ import main
@@ -134,3 +134,52 @@ def test_export_generates_the_same_in_transformers(runs, tmp_path, caplog, monke
     theirs.save_pretrained(tmp_path / "again")  # and back, from the tokenizer.json that transformers writes
     tokenizer.save_pretrained(tmp_path / "again")
     assert seqco.load(tmp_path / "again", device="cpu").summarize(texts) == ours.summarize(texts)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"decoder_start_token_id": 0},
+        {"eos_token_id": [2, 5]},
+        {"forced_bos_token_id": 7},
+        {"forced_eos_token_id": 7},
+        {"sequence_bias": [[[5], 1.0]]},
+        {"exponential_decay_length_penalty": [3, 1.1]},
+        {"encoder_repetition_penalty": 1.5},
+        {"invented_next_year": 3},
+    ],
+)
+def test_a_setting_that_is_not_honoured_is_warned_of(folder, setting):
+    edit_json(folder / "generation_config.json", top_k=5, eos_token_id=[2], repetition_penalty=1.0, do_sample=False)
+    with warnings.catch_warnings(action="error"):
+        seqco.load(folder)
+    edit_json(folder / "generation_config.json", **setting)
+    with pytest.warns(match=f"ignored: {next(iter(setting))}$"):
+        seqco.load(folder)
+
+
+def test_shards_load(model, folder):
+    expected = seqco.load(folder).bart.state_dict()
+    (folder / "model.safetensors").unlink()
+    model.save_pretrained(folder, max_shard_size="10KB")
+    assert len(shards := list(folder.glob("model-*"))) > 2
+    torch.testing.assert_close(seqco.load(folder).bart.state_dict(), expected)
+    shards[0].unlink()
+    assert f"{shards[0].name} is missing" in error_of(main, "generate", folder)
+
+
+@pytest.mark.parametrize("prefix_space", [False, True])
+def test_added_tokens_and_a_prefix_space_equal_transformers(folder, tmp_path, prefix_space):
+    theirs = AutoTokenizer.from_pretrained(folder, add_prefix_space=prefix_space, split_special_tokens=True)
+    theirs.add_tokens(
+        ["covid", "covid 19", "日本", AddedToken("[x]", lstrip=True, rstrip=True), AddedToken("ab", single_word=True)]
+    )
+    theirs.add_special_tokens({"additional_special_tokens": ["<sep>"]})
+    theirs.save_pretrained(folder)
+    main(["export", str(folder), str(tmp_path / "out")])
+    exported = AutoTokenizer.from_pretrained(tmp_path / "out")
+    for ours in (seqco.load(path).tokenizer for path in (folder, tmp_path / "out")):
+        for text in ("covid", "No covid 19s, covid.", " a  [x]  b<sep>日本語", "ab cab ab.", "\nx"):
+            assert ours.encode(text) == theirs(text).input_ids == exported(text).input_ids
+        ids = list(range(255, len(theirs)))
+        assert ours.decode(ids) == theirs.decode(ids, skip_special_tokens=True)

@@ -26,6 +26,7 @@ from seqco.common.log import Log
 
 pytestmark = pytest.mark.parametrize("kind", TINY)
 MAINS = {"seqco": train_seqco.main, "copynet": train_copynet.main}
+EXTENSIONS = {"seqco": ["--negatives", "3", "--sample-every", "4"], "copynet": ["--selective-read", "--base-forms"]}
 ALL_TERMS = {"seqco": ["--contrast", "x-y", "x-gen", "y-gen", "y-gen-decoder", "--checkpoint-activations"]}
 # A thread of the process group that outlives the trainer can abort the exit, now and then. Only Linux lists them.
 TRAIN_AND_LEAVE_NO_THREAD = """
@@ -185,6 +186,24 @@ def test_sigterm_then_a_full_disk_then_fewer_processes(kind, words, tmp_path):
     for run in ("broken", "unbroken"):
         MAINS[kind](words(run, *flags))
     assert_same(tmp_path / "broken", tmp_path / "unbroken", tolerance=2e-4)
+
+
+def test_the_extensions_survive_a_kill_and_another_split(kind, words, tmp_path):
+    flags = [*EXTENSIONS[kind], "--dropout", "0", "--save-every", "2", "--resume", "--log-every", "3"]
+    MAINS[kind](words("whole", *flags))
+    sabotage = Sabotage("Log", "record", 2, signal.SIGKILL)
+    for run, count, passes in (("killed", 1, []), ("split", 2, ["--micro-batch-size", "2"])):
+        assert launch(MAINS[kind], words(run, *flags, *passes), count, sabotage)[0][0] == -9
+        assert launch(MAINS[kind], words(run, *flags, *passes), 2 * count - 1)[0] == [0] * (2 * count - 1)
+        assert_same(tmp_path / run, tmp_path / "whole", tolerance=2e-4 * (count - 1))
+
+
+def test_a_trainer_goes_on_when_nobody_listens(kind, words, tmp_path):
+    with subprocess.Popen(
+        [sys.executable, f"train_{kind}.py", *words("run")], cwd=ROOT, stderr=subprocess.PIPE
+    ) as process:
+        process.stderr.close()
+    assert process.returncode == 0 and torch.load(tmp_path / "run/best.pt")["step"] == 6
 
 
 def test_two_trainers_cannot_share_a_folder(kind, words, tmp_path):

@@ -6,12 +6,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from copynet.answers import counting_misplaced, find_answer
 from copynet.outputs import Output, spell
+from copynet.quiz import Quiz, picks
+from copynet.released import checked_as_format_1
 from copynet.search import Action
 from copynet.sources import checked, encode_source
 from copynet.vocabulary import CONTROL_WORDS, Vocabulary
 from copynet.words import join_words, split_words, tokens_of
+from seqco.common.errors import one_line_errors
 from seqco.common.examples import Example
+from seqco.common.results import Model, Result
 
 
 @pytest.mark.parametrize(
@@ -75,7 +80,7 @@ def test_tags_stay_aligned_across_a_no_break_space():
     [
         (Example("a cat", answer="dog"), "not in its sentence"),
         (Example("a cat"), "answer is missing"),
-        (Example("a cat", answer="cat", answer_start=1), "answer_start"),
+        (Example("a cat", answer="dog", answer_start=2), "not in its sentence"),
         (Example("a cat", tags=("B", "", "", "")), "differ in number"),
     ],
 )
@@ -104,3 +109,77 @@ def test_brackets_change_no_space(copies):
         first, second, *rest = split_words(text)
         output = Output(list(zip([[first], [second], rest], copies)))
         assert output.text(show_spans=True).replace("[", "").replace("]", "") == text
+
+
+@pytest.mark.parametrize(
+    ("answer", "offset", "expected"),
+    [
+        ("the mill", 50, 50),
+        ("the mill", 51, 50),
+        (" the mill", 50, 50),
+        ("the mill", 20, 16),
+        ("The Mill", 999, 50),
+        ("the mill", -1, 16),
+    ],
+)
+def test_the_occurrence_nearest_the_offset(answer, offset, expected, capsys):
+    example = Example("The baker built the mill in 1831. Her son rebuilt the mill in 1870.", (), answer, offset)
+    assert find_answer(example) == (expected, expected + 8)
+    with one_line_errors(""):
+        list(counting_misplaced([example]))
+    assert ("1 answers are not at" in capsys.readouterr().err) == (
+        offset != -1 and (answer, offset) != ("the mill", 50)
+    )
+
+
+@pytest.mark.parametrize(
+    ("written", "typed"),
+    [
+        ("the baker’s\nmill", "the baker's mill"),
+        ("old\u200b mill", "old mill"),
+        ("cafe\u0301  Zoë", "café zoë"),
+        ("1952–60", "1952-60"),
+        ("ﬁrst “mill”", 'first "mill"'),
+        ("10\xa0km", "10 km"),
+    ],
+)
+def test_an_answer_as_a_person_types_it(written, typed):
+    found = checked(Example(f"It rained. We saw {written} then. It snowed.", answer=typed), True)
+    assert (found.source, found.answer, found.answer_start) == (f"We saw {written} then.", written, 7)
+
+
+def test_a_run_of_format_1_keeps_its_sentences():
+    example = Example("The mill shut.The town hired.", answer="town")
+    assert (
+        checked(example, True).source == "The town hired."
+        and checked_as_format_1(example, True).source == example.source
+    )
+
+
+def test_picks_by_hand():
+    vocabulary = Vocabulary([*CONTROL_WORDS, "the", "in", "it"], 4, {}, {})
+    text = "The Bank of England lent $3.5 million to Dr. O'Neill on 4 May 1864.[2] "
+    text += "In 1900 two Oslo firms failed. Oslo grew 5%."
+    found = list(picks(text, vocabulary))
+    assert [one.answer for one in found] == [
+        "Bank of England",
+        "$3.5 million",
+        "Dr. O'Neill",
+        "4 May 1864",
+        "1900",
+        "two",
+        "Oslo",
+        "5%",
+    ]
+    assert all(one.source.startswith(one.answer, one.answer_start) for one in found)
+
+
+def test_a_quiz_has_the_surest_questions_of_each_paragraph_once():
+    class Asker(Model):
+        def results(self, examples, batch_size):
+            questions = [(f"Q{int(one.answer) // 2}", int(one.answer)) for one in examples]
+            return [Result(text, text, rows=[{"output": text, "score": score}]) for text, score in questions]
+
+    quiz = Quiz(Asker(), Vocabulary(CONTROL_WORDS, 2, {}, {}), 2)
+    first, second = quiz.results([Example("1 or 6 or\n7 or 3\n\n9 or 7"), Example("nothing here")], 8)
+    assert first.lines == [("7", "Q3"), ("3", "Q1"), ("9", "Q4")] and second.lines == [] and second.remarks

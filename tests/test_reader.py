@@ -6,6 +6,7 @@ import json
 import pyarrow
 import pyarrow.parquet
 import pytest
+from helpers import pipe
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -21,7 +22,7 @@ PAIRS = [("Café one, with; marks", "first"), ('She said "two"', "2020"), ("a\rb
 def read(tmp_path):
     def read(name, content, answer_field=None, **reading):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return list(read_examples(str(tmp_path / name), Reading(**reading), True, answer_field))
+        return list(read_examples(str(tmp_path / name), Reading(**reading), answers=True, answer_field=answer_field))
 
     return read
 
@@ -39,7 +40,26 @@ def json_lines(pairs, names=("source", "target")):
     return "".join(json.dumps(dict(zip(names, pair)), ensure_ascii=False) + "\n" for pair in pairs)
 
 
+def json_shapes(pairs):
+    records, rows = [{"text": x, "summary": y} for x, y in pairs], list(map(list, pairs))
+    columns = dict(zip(("text", "summary"), zip(*pairs)))
+    return {
+        "array": records,
+        "columns": columns,
+        "pandas": {name: dict(enumerate(column)) for name, column in columns.items()},
+        "split": {"columns": list(columns), "index": list(range(len(rows))), "data": rows},
+        "ids": {f"a{n}": record for n, record in enumerate(records)},
+        "wrapped": {"licence": "CC0", "examples": records},
+        "credited": {"source": "a web site", "data": records},
+    }
+
+
 FORMATS = {
+    **{f"{shape}.json": json.dumps(value) + "\n" for shape, value in json_shapes(PAIRS).items()},
+    "pretty.jsonl": "".join(json.dumps(record, indent=1) + "\n" for record in json_shapes(PAIRS)["array"]),
+    "blank-first.txt": "\n" + json.dumps(json_shapes(PAIRS)["array"], indent=1) + "\n",
+    "title.csv": table([("Source", "council minutes 2025"), ("text", "summary"), *PAIRS]),
+    "unicode-text.txt": table([("text", "summary"), *PAIRS], "\t"),
     "x.jsonl": json_lines(PAIRS, ("Article", "HIGHLIGHTS")),
     "lines.json": json_lines(PAIRS),
     "misnamed.txt": json_lines(PAIRS),
@@ -95,7 +115,8 @@ CELLS = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0\
 @given(st.lists(st.tuples(CELLS, CELLS).map(lambda pair: tuple(f"a{cell}z" for cell in pair)), min_size=1, max_size=4))
 def test_any_text_survives(tmp_path_factory, pairs):
     folder = tmp_path_factory.getbasetemp()
-    for name, content in (("p.csv", table([("source", "target"), *pairs])), ("p.jsonl", json_lines(pairs))):
+    files = [("p.csv", table([("source", "target"), *pairs])), ("p.jsonl", json_lines(pairs))]
+    for name, content in files + [("p.json", json.dumps(shape)) for shape in json_shapes(pairs).values()]:
         (folder / name).write_bytes(content.encode())
         assert pairs_of(read_examples(str(folder / name), Reading())) == pairs
 
@@ -132,15 +153,38 @@ def test_awkward_content(read, name, content, expected):
 
 def test_squad_and_parquet(read, tmp_path):
     asked = [{"question": "Who?", "answers": [{"text": "Al", "answer_start": 3}]}, {"question": "Why?", "answers": []}]
-    squad = {"version": "v2.0", "data": [{"title": "t", "paragraphs": [{"context": "Hi Al", "qas": asked}]}]}
+    squad = {
+        "licence": "CC0",
+        "version": "v2.0",
+        "data": [{"title": "t", "url": "u", "paragraphs": [{"context": "Hi Al", "qas": asked}]}],
+    }
     row = {"context": "Hi Al", "question": "Who?", "answers": {"text": ["Al"], "answer_start": [3]}}
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist([row]), buffer := io.BytesIO())
     for name, content in (
         ("a.json", json.dumps(squad)),
         ("b.json", json.dumps(squad, indent=1)),
+        ("d.csv", "context,question,answer,answer_start\nHi Al,Who?,Al,3.0"),
         ("c.parquet", buffer.getvalue()),
     ):
         assert [example[:4] for example in read(name, content)] == [("Hi Al", ("Who?",), "Al", 3)]
+
+
+def test_an_encoding_can_be_named(read):
+    assert pairs_of(read("x.csv", "text,summary\nZoë’s,café".encode("cp1252"), encoding="cp1252")) == [
+        ("Zoë’s", "café")
+    ]
+
+
+def test_json_is_recognised_in_a_pipe(monkeypatch):
+    for text in ("\n" + json_lines(PAIRS), FORMATS["x.json"], FORMATS["columns.json"]):
+        pipe(monkeypatch, text)
+        assert pairs_of(read_examples("-", Reading())) == PAIRS
+
+
+@pytest.mark.parametrize("shape", json_shapes(PAIRS))
+def test_many_records_in_any_shape(read, shape):
+    pairs = [(f"x{n}", "y") for n in range(20_000)]
+    assert pairs_of(read("x.json", json.dumps(json_shapes(pairs)[shape], indent=0))) == pairs
 
 
 def test_fields_can_be_named(read):
@@ -158,7 +202,7 @@ def test_fields_can_be_named(read):
         ("x.csv", "id,text,summary\n1,x,y\n2\n", "line 3: 1 cells"),
         ("x.csv", 'text,summary\nx,y\n"x,y\nx,y\n', "line 3: .*close the quote"),
         ("x.txt", "ok\ncafé\n".encode("cp1252"), "line 2: not UTF-8"),
-        ("x.txt", "no mark".encode("utf-16-le"), "line 1: a NUL"),
+        ("x.txt", "has a \0", "line 1: a NUL"),
         ("x.txt", "one\rtwo\r", "CRs and no LF"),
         ("x.txt", b"\xff\xfe\x00\xd8a\x00", "broken UTF-16"),
         ("x.txt", b"x" * (lines.MAX_RECORD + 2), "line 1: over the limit"),
@@ -171,8 +215,14 @@ def test_fields_can_be_named(read):
         ("x.jsonl", "[" * 100_000, "nested too deeply"),
         ("x.parquet", "text", "not a whole Parquet"),
         ("x.xlsx", "PK", "save it as CSV"),
+        ("x.csv", "text,summary\ncafé,x".encode("cp1252"), "line 2: not UTF-8.*--encoding cp1252"),
+        ("x.csv", "source,content,summary\nThe Post,The mill shut in May.,Mill shut.", "--source-field content"),
+        ("x.csv", "source,body\nhttps://example.org/a/very/long/link,It shut.", "--source-field body"),
+        ("x.csv", "sentence,answer,answer_start\nx,x,0.5", "line 2: answer_start is not a count"),
+        ("x.json", '{"0": {"body": "x"}, "1": {"body": "y"}}', "fields are id, body"),
+        ("x.json", '{"train": [{"text": "x"}], "test": [{"text": "y"}]}', "fields are train, test"),
     ],
-    ids=range(20),
+    ids=range(26),
 )
 def test_mistakes_name_the_file_and_the_cause(read, name, content, message):
     with pytest.raises(ValueError, match=f"{name}.*{message}"):

@@ -1,14 +1,19 @@
 import random
+import unicodedata
+from functools import partial
 
 import numpy as np
 import pytest
 import sacrebleu
 from helpers import WORDS
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
+from copynet.scoring import TokenScorer
 from seqco.common.examples import Example
-from seqco.common.scores import ROUGES, Scorer, check_references
-from seqco.common.sentences import split_sentences
+from seqco.common.scores import ROUGES, Scorer, check_references, text_scorer
+from seqco.common.sentences import sentence_ends, split_sentences
 
 
 def texts(seed, count=40):
@@ -79,3 +84,76 @@ def test_sentences(sentences):
 def test_a_huge_reference_is_refused():
     with pytest.raises(ValueError, match="line 2: .*3,000 words"):
         check_references([Example("x", ("a," * 3001,), place="line 2")])
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["the u.s. mill of mr. doe shut.", "why?", "it rained... a lot, see bbc.co.uk."],
+        ["मिल बंद हो गई।", "नगर ने लोग रखे।"],
+        ["هل أغلقت المطحنة؟", "نعم."],
+        ["他说：「桥通了。」", "好！"],
+        ["Yahoo! bought it for approx. five at www.some.Site today."],
+        ["a calif. man won ."],
+    ],
+)
+def test_sentences_in_any_case_and_script(sentences):
+    assert split_sentences(" ".join(sentences)) == sentences
+
+
+SENTENCES = ["The mill shut in May.", "The town hired forty people.", "A bridge opened."]
+
+
+@pytest.mark.parametrize("case", [str, str.lower, str.upper])
+@pytest.mark.parametrize(
+    "joint", [" ", "\n", "<q>", "<n>", " </t> <t> ", " </s> <s> ", " [X_SEP] ", "<br/>", "\u200b "]
+)
+def test_how_sentences_are_joined_changes_no_score(case, joint):
+    output, reference = (case(joint.join(sentences)) for sentences in (SENTENCES[::-1], SENTENCES))
+    expected = Scorer([[case("\n".join(SENTENCES))]]).scores([case("\n".join(SENTENCES[::-1]))])
+    assert Scorer([[reference]]).scores([output]) == expected and expected["rougeLsum"] == 100 > expected["rougeL"]
+
+
+def test_sentences_with_no_space_between():
+    assert split_sentences("".join(SENTENCES)) == SENTENCES
+
+
+SCRIPTS = [
+    "abcdef",
+    "aéèëçñ",
+    "абвгдй",
+    "αβγδέή",
+    "कखगकिकी",
+    "ابتثجح",
+    "新的大桥今天",
+    "あがぱカガー",
+    "한국어글말뜻",
+    "กขคงจฉ",
+]
+SCRIPT_TEXTS = st.sampled_from(SCRIPTS).flatmap(
+    lambda letters: st.lists(st.text(letters, min_size=1, max_size=3), min_size=4, max_size=8).map(" ".join)
+)
+EXAMPLES = st.lists(st.tuples(SCRIPT_TEXTS, st.lists(SCRIPT_TEXTS, min_size=1, max_size=3)), min_size=1, max_size=4)
+
+
+@settings(max_examples=40)
+@given(EXAMPLES, st.booleans(), st.booleans())
+def test_a_score_depends_on_its_own_example_alone(examples, on_tokens, limited_recall):
+    def statistics(examples, form="NFC"):
+        spell = partial(unicodedata.normalize, form)
+        scored = [Example("", tuple(map(spell, references))) for _, references in examples]
+        scorer = TokenScorer(scored, False, limited_recall) if on_tokens else text_scorer(scored, limited_recall)
+        return scorer.statistics(scorer.prepared([unicodedata.normalize("NFC", text) for text, _ in examples])), scorer
+
+    examples = [(f"{output} {references[0]}", references) for output, references in examples]
+    expected, _ = statistics(examples)
+    assert (statistics(examples, "NFD")[0] == expected).all()
+    assert (statistics([(output, references[::-1]) for output, references in examples])[0] == expected).all()
+    assert (np.concatenate([statistics([one])[0] for one in examples]) == expected).all()
+    same, scorer = statistics([(references[0], references) for _, references in examples])
+    assert scorer.totals(same) == pytest.approx([100] * 5)
+
+
+@pytest.mark.parametrize("piece", ["a.", "aa.A", ". ", "。", "<q>", "@", "?", " "])
+def test_splitting_a_long_text(piece):
+    assert sentence_ends(piece * 100_000)[-1] == 100_000 * len(piece)  # a quadratic rule would never finish

@@ -8,7 +8,7 @@ from transformers import GenerationConfig
 
 from seqco.bart import BOS, EOS, PAD
 from seqco.decoding import Decoding
-from seqco.pretrained import generation_config
+from seqco.generation import generation_config
 from seqco.search import beam_search, sample
 from seqco.thrift import speed_up
 

@@ -4,16 +4,19 @@ import dataclasses
 import json
 import math
 import shutil
+import statistics
+from pathlib import Path
 
 import pytest
 import torch
-from helpers import TINY, error_of, read_log, write_pairs
+from helpers import TINY, error_of, read_log, reference_bart, save_folder, write, write_pairs
 from torch.distributed.run import get_args_parser
 
 import train_copynet
 import train_seqco
 from seqco.common.batches import Batches
 from seqco.common.flags import flag_name, with_tuples
+from seqco.common.log import Log
 
 TRAINERS = {"seqco": train_seqco, "copynet": train_copynet}
 both = pytest.mark.parametrize("kind", TRAINERS)
@@ -27,6 +30,12 @@ def words(kind, pairs, tmp_path):
 @pytest.fixture
 def main(kind):
     return TRAINERS[kind].main
+
+
+def flip_a_bit_of_a_weight(path):
+    content, weights = bytearray(path.read_bytes()), torch.load(path)["model"]["weights"]
+    content[content.index(next(iter(weights.values())).numpy().tobytes())] ^= 1
+    path.write_bytes(content)
 
 
 @both
@@ -92,6 +101,7 @@ def test_the_toy_can_run_twice(kind, main, tmp_path, monkeypatch, capsys):
     [
         (lambda path: path.write_bytes(path.read_bytes()[:5000]), "cut short"),
         (lambda path: path.write_bytes(b""), "cut short"),
+        (flip_a_bit_of_a_weight, "damaged"),
         (lambda path: torch.save({"weights": torch.ones(1)}, path), "not a checkpoint of this project"),
         (lambda path: torch.save(torch.load(path) | {"format": 99}, path), "newer format"),
         (lambda path: torch.save(torch.load(path) | {"model": {}}, path), "damaged"),
@@ -130,6 +140,11 @@ def test_a_non_finite_gradient_never_reaches_the_weights(main, words, tmp_path, 
         ("seqco", "--min-length 99 --max-length 9", "--min-length is over"),
         ("seqco", "--max-source-length 2000", "1024 positions"),
         ("seqco", "--learning-rate nan", "--learning-rate must be"),
+        ("seqco", "--contrast none --negatives 3", "needs a pair"),
+        ("seqco", "--negatives 32", "under --batch-size"),
+        ("seqco", "--contrast x-y --sample-every 4", "does nothing"),
+        ("seqco", "--steps 2 --epochs 2", "give one"),
+        ("copynet", "--base-forms", "needs --selective-read"),
         ("copynet", "--steps 0", "--steps must be at least 1"),
         ("copynet", "--features colour", "--features takes"),
         ("copynet", "--resume", "needs --out"),
@@ -171,8 +186,94 @@ def test_schedules_by_hand():
 
 def test_an_epoch_takes_each_example_once_in_batches_of_similar_length():
     lengths = [n * 7 % 23 for n in range(23)]
-    epochs = [[Batches(lengths, 5, 0)[step] for step in range(first, first + 5)] for first in (1, 6)]
+    epochs = [[Batches(lengths, 5, 0, pool=5)[step] for step in range(first, first + 5)] for first in (1, 6)]
     assert epochs[0] != epochs[1]
     for epoch in epochs:
         assert sorted(index for batch in epoch for index in batch) == list(range(23))
         assert all(lengths[batch[-1]] - lengths[batch[0]] == len(batch) - 1 for batch in epoch)
+
+
+def test_new_runs_draw_their_updates_at_random():
+    batches = Batches(lengths := list(range(1000)), 10, 0)
+    assert statistics.mean(lengths[batches[step][-1]] - lengths[batches[step][0]] for step in range(1, 101)) > 700
+    assert all(batches[step] == sorted(batches[step]) for step in range(1, 101))
+    assert len({frozenset(batches[step]) for step in range(1, 201)}) == 200
+
+
+def settings_of(run):
+    return json.loads((run / "config.json").read_text())["settings"]
+
+
+@both
+def test_a_run_can_be_extended(main, words, tmp_path, capsys):
+    main([*words[:-2], "--epochs", "1"])
+    run, resume = tmp_path / "run", ["--out", str(tmp_path / "run"), "--resume"]
+    before = read_log(run)
+    assert len(before) == 5 and "updates will take about" in capsys.readouterr().err
+    main([*resume, "--epochs", "1.5"])
+    log = read_log(run)
+    assert log[:5] == before and len(log) == 8
+    assert f"learning rate at update 6 is {log[5]['learning_rate']:.2g}" in capsys.readouterr().err
+    main([*resume, "--steps", "9"])
+    main(resume)
+    assert len(read_log(run)) == 9 and "can only be extended" in error_of(main, *resume, "--steps", 8)
+
+
+@both
+def test_init_takes_a_runs_own_settings_and_says_if_training_harmed_it(kind, runs, pairs, main, tmp_path, capsys):
+    main(["--init", runs[kind], "--train", pairs, "--valid", pairs, "--out", str(tmp_path / "a"), "--steps", "1"])
+    new, old = settings_of(tmp_path / "a"), settings_of(Path(runs[kind]))
+    assert {name for name in new if new[name] != old[name]} == {"init", "out", "steps", "device"}
+    table = {line.split()[0]: line.split()[1:] for line in capsys.readouterr().out.splitlines()}
+    assert float(table["start"][0]) == pytest.approx(read_log(runs[kind])[-1]["valid/rouge1"], abs=0.01)
+    assert float(table["result"][0]) == pytest.approx(read_log(tmp_path / "a")[-1]["valid/rouge1"], abs=0.01)
+    assert ("lead-1" in table) == (kind == "seqco")
+
+
+@pytest.mark.parametrize(("result", "is_worse"), [(4, True), (5, False)])
+def test_a_worse_model_is_called_worse(result, is_worse, tmp_path, capsys):
+    Log(tmp_path, [{"start/rouge2": 5}, {"valid/rouge2": result}, {"valid/rouge2": 1}], True).print_outcome(
+        "rouge2", {}
+    )
+    assert ("made the model worse" in capsys.readouterr().out) == is_worse
+
+
+def test_a_pretrained_start_gets_settings_for_fine_tuning(tmp_path, capsys):
+    folder = save_folder(reference_bart(), tmp_path / "bart")  # whose tokens are bytes
+    data = write(tmp_path / "x.csv", "text,summary\n" + f"{'x' * 90},{'y' * 10}\n" * 20)
+    train_seqco.main(["--init", str(folder), "--train", data, "--out", str(tmp_path / "run"), "--batch-size", "9"])
+    expected = dict(preset="finetune", learning_rate=5e-5, contrast=["none"], batch_size=9, steps=6)
+    expected |= dict(max_source_length=64, min_length=12, max_length=17)
+    assert settings_of(tmp_path / "run").items() >= expected.items() and "--max-length 17" in capsys.readouterr().err
+
+
+def test_own_data_does_not_get_the_toys_vocabulary(pairs, tmp_path):
+    train_copynet.main(["--train", pairs, "--out", str(tmp_path / "run"), "--steps", "2"])
+    assert settings_of(tmp_path / "run").items() >= dict(preset="own-data", vocab_size=12_000, steps=2).items()
+
+
+@both
+def test_resuming_in_another_programs_folder_overwrites_nothing(main, words, tmp_path):
+    write(tmp_path / "run/log.jsonl", "precious")
+    assert (
+        "would overwrite" in error_of(main, *words, "--resume")
+        and (tmp_path / "run/log.jsonl").read_text() == "precious"
+    )
+
+
+@pytest.mark.parametrize(("kind", "preset"), [("seqco", "cnndm"), ("copynet", "gigaword")])
+def test_a_gpu_preset_says_that_it_is_on_a_cpu(main, preset, pairs, tmp_path, capsys):
+    error_of(
+        main, "--preset", preset, "--train", pairs, "--device", "cpu", "--init", tmp_path, "--out", tmp_path / "run"
+    )
+    assert "WARNING" in capsys.readouterr().err
+
+
+def test_samples_drawn_ahead_are_those_of_the_model_at_that_time(pairs, tmp_path):
+    def terms(name, *flags):
+        train_seqco.main([*TINY["seqco"], "--train", pairs, "--out", str(tmp_path / name), "--steps", "4", *flags])
+        return [line["y-gen"] for line in read_log(tmp_path / name)]
+
+    assert terms("a", "--learning-rate", "0") == terms("b", "--learning-rate", "0", "--sample-every", "3")
+    fresh, stale = terms("c"), terms("d", "--sample-every", "3")
+    assert fresh[0] == stale[0] and fresh[1:] != stale[1:]

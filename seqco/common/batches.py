@@ -13,10 +13,13 @@ T = TypeVar("T")
 
 
 class Batches:
-    """`batches[step]` is the global batch of update 1, 2, ... An epoch takes each example once."""
+    """`batches[step]` is the global batch of update 1, 2, ... An epoch takes each example once.
 
-    def __init__(self, lengths: ArrayLike, batch_size: int, seed: int) -> None:
-        self.lengths, self.batch_size, self.seed = np.asarray(lengths), batch_size, seed
+    Examples are drawn at random, and then sorted by length within each `pool` of so many updates, to save padding.
+    """
+
+    def __init__(self, lengths: ArrayLike, batch_size: int, seed: int, pool: int = 1) -> None:
+        self.lengths, self.batch_size, self.seed, self.pool = np.asarray(lengths), batch_size, seed, pool
         self.per_epoch = math.ceil(len(self.lengths) / batch_size)
         self.epoch = -1
 
@@ -29,7 +32,8 @@ class Batches:
     def shuffled(self, epoch: int) -> list[np.ndarray]:
         random = np.random.default_rng([self.seed, epoch])
         order = random.permutation(len(self.lengths))
-        order = order[np.argsort(self.lengths[order], kind="stable")]  # equal lengths meet anew in each epoch
+        pools = np.arange(len(order)) // (self.pool * self.batch_size)
+        order = order[np.lexsort((self.lengths[order], pools))]
         starts = random.permutation(self.per_epoch) * self.batch_size
         return [order[start : start + self.batch_size] for start in starts]
 

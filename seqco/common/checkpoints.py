@@ -2,6 +2,8 @@
 
 import os
 import re
+import sys
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,7 +30,13 @@ def load_tensors(path: Path) -> Any:
     with open(path, "rb") as file:
         is_zip = file.read(2) == b"PK"  # the older format cannot be mapped
     try:
-        return torch.load(path, map_location="cpu", weights_only=True, mmap=is_zip)
+        if is_zip:  # torch would load flipped bytes without a word
+            with zipfile.ZipFile(path) as archive:
+                has_sums = any(entry.CRC for entry in archive.infolist())
+                if has_sums and archive.testzip():
+                    raise zipfile.BadZipFile
+        # Windows cannot replace a file that is mapped.
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=is_zip and sys.platform != "win32")
     except Exception as error:  # a damaged file can fail in any way
         if not isinstance(error, OSError) and explain(error, ""):
             raise

@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from seqco.common.corpus import scorable
 from seqco.common.errors import check, one_line
-from seqco.common.examples import Example, aligned, read_examples
-from seqco.common.flags import Parser, add_flags, number, pick
-from seqco.common.lines import read_lines
+from seqco.common.examples import Example, kind_of
+from seqco.common.fields import Wanted
+from seqco.common.flags import Parser, add_flags, given, number
+from seqco.common.generating import check_out, generate
+from seqco.common.references import read_outputs, read_references
 from seqco.common.reports import print_report, report_on
-from seqco.common.results import Model, run_model
-from seqco.common.scores import Scorer, check_length
-from seqco.common.settings import Reading
+from seqco.common.results import Model, results_of
+from seqco.common.scores import Scorer
+from seqco.common.settings import Reading, settings_of_run
 from seqco.common.writing import write_text
 
 if TYPE_CHECKING:
@@ -25,30 +27,42 @@ class Paper(NamedTuple):
 
     load: Callable[[str, argparse.Namespace], Model]
     scorer: Callable[[Sequence[Example], argparse.Namespace], Scorer]
+    reads_answers: bool = False
 
 
 def command_parser(name: str, models: str, options: type, batch_size: int) -> tuple[Parser, Any]:
     """The parser, and its subcommands for a paper to add to."""
     parser = Parser(prog=name, description=f"Run and score models. `{name} COMMAND --help` lists a command's flags.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    generate = commands.add_parser("generate", help="write one line for each example")
+    generate = commands.add_parser("generate", help="write an output for each example or document")
     evaluate = commands.add_parser("evaluate", help="generate, then score")
     score = commands.add_parser("score", help="score outputs that you have")
     for command in (generate, evaluate):
         command.add_argument("model", metavar="MODEL", help=models)
-        command.add_argument("--device", default="auto", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+        command.add_argument(
+            "--device", default="auto", help="cpu, cuda, cuda:N or mps (default: cuda if there is one)"
+        )
         command.add_argument("--precision", choices=["fp32", "bf16"], default="fp32", help="(default: fp32)")
         together = f"examples decoded together (default: {batch_size})"
         command.add_argument("--batch-size", metavar="N", type=int, default=batch_size, help=together)
         add_flags(command, options)
-    generate.add_argument("file", metavar="FILE", nargs="?", default="-", help="(default: standard input)")
+    score.set_defaults(device="auto", precision="fp32", batch_size=batch_size)  # for a model in --against
+    inputs = "a file of examples; or several files or folders of documents (default: standard input)"
+    generate.add_argument("files", metavar="FILE", nargs="*", help=inputs)
+    generate.add_argument("--documents", action="store_true", help="a lone text file is one document, not one a line")
+    generate.add_argument("--out", metavar="TABLE", type=Path, help="a new .csv or .jsonl file, for inputs and outputs")
+    generate.add_argument("--resume", action="store_true", help="finish the table in --out, or start it")
     evaluate.add_argument("file", metavar="FILE", help="examples with references")
     evaluate.add_argument("--outputs", metavar="NEW_FILE", type=Path, help="keep the scored outputs, one a line")
-    score.add_argument("outputs", metavar="OUTPUTS", type=Path, help="one output a line")
+    score.add_argument("outputs", metavar="OUTPUTS", help="one output a line, or a table from `generate --out`")
     score.add_argument("references", metavar="REFERENCES", nargs="+", help="a data file, or files of one a line")
     for command in (evaluate, score):
-        command.add_argument("--against", metavar="OTHER_OUTPUTS", type=Path, help="add a paired bootstrap test")
-        command.add_argument("--limited-recall", action="store_true", help="NYT's ROUGE, in place of F1")
+        command.add_argument(
+            "--against", metavar="OTHER", help="other outputs, or a model: add a paired bootstrap test"
+        )
+        command.add_argument(
+            "--limited-recall", action="store_true", help="score ROUGE recall as for NYT, in place of F1"
+        )
         command.add_argument("--json", action="store_true", help="print one JSON object")
     for command in (generate, evaluate, score):
         add_flags(command, Reading)
@@ -63,62 +77,67 @@ def run_command(paper: Paper, arguments: argparse.Namespace) -> None:
 
     number("batch_size", arguments.batch_size)
     with join_world(arguments.device, arguments.precision) as world:
-        (generate if arguments.command == "generate" else evaluate)(paper, arguments, world)
+        if arguments.command == "generate":
+            world.first_does(lambda: check_out(arguments.out, arguments.resume))
+            model = paper.load(arguments.model, arguments)
+            generate(model, arguments, wanted(arguments, arguments.model, every_row=bool(arguments.out)), world)
+        else:
+            evaluate(paper, arguments, world)
 
 
-def generate(paper: Paper, arguments: argparse.Namespace, world: "World") -> None:
-    check(arguments.file != "-" or world.size == 1, "several processes cannot share standard input; name a file")
-    model = paper.load(arguments.model, arguments)
-    examples = model.read(arguments.file, pick(Reading, arguments))
-    # A file is read whole, so that a mistake on its last line stops the command before any long work.
-    for result in run_model(model, examples if arguments.file == "-" else list(examples), arguments.batch_size, world):
-        if world.rank == 0:
-            print(one_line(result.text), flush=True)
+def wanted(arguments: argparse.Namespace, model: str | None = None, **wishes: Any) -> Wanted:
+    return Wanted(**given(Reading, arguments), remembered=settings_of_run(model) if model else {}, **wishes)
 
 
 def evaluate(paper: Paper, arguments: argparse.Namespace, world: "World") -> None:
-    model = paper.load(arguments.model, arguments)
-    examples = scorable(arguments.file, model.read(arguments.file, pick(Reading, arguments)))
-    other = read_outputs(arguments.against, examples) if arguments.against else None
+    check_one_pipe(arguments.file, arguments.against)
     world.first_does(lambda: check_new_file(arguments.outputs))
-    results = list(run_model(model, examples, arguments.batch_size, world))
+    model = paper.load(arguments.model, arguments)
+    examples = scorable(arguments.file, model.read(arguments.file, wanted(arguments, arguments.model)))
+    scorer = paper.scorer(list(map(model.checked, examples)), arguments)
+    other = other_outputs(paper, arguments, examples, world)
+    results = results_of(model, examples, arguments.batch_size, world)
     if world.rank == 0:
-        if arguments.outputs:
-            write_text(arguments.outputs, "".join(one_line(result.scored) + "\n" for result in results))
-        print_report(report_on(results, paper.scorer(examples, arguments), other), arguments.json)
+        try:
+            print_report(report_on(results, scorer, other), arguments.json)
+        finally:  # a full disk should not cost the scores, nor a closed pipe the outputs
+            if arguments.outputs:
+                write_text(arguments.outputs, "".join(one_line(result.scored) + "\n" for result in results))
 
 
 def score(paper: Paper, arguments: argparse.Namespace) -> None:
-    examples = read_references(arguments.references, pick(Reading, arguments))
-    outputs = read_outputs(arguments.outputs, examples)
-    other = read_outputs(arguments.against, examples) if arguments.against else None
+    check_one_pipe(arguments.outputs, *arguments.references, arguments.against)
+    answers: dict[str, Any] = (
+        {"answers": True, "answer_field": getattr(arguments, "answer_field", None)} if paper.reads_answers else {}
+    )
+    examples = read_references(arguments.references, wanted(arguments, needs_source=False, **answers))
+    outputs = read_outputs(arguments.outputs, examples, wanted(arguments).encoding)
+    other = other_outputs(paper, arguments, examples, None)
     print_report(paper.scorer(examples, arguments).report(outputs, other), arguments.json)
 
 
-def read_references(names: Sequence[str], reading: Reading) -> list[Example]:
-    """A data file's examples, or sourceless ones from plain files that each hold one reference a line."""
+def other_outputs(
+    paper: Paper, arguments: argparse.Namespace, examples: Sequence[Example], world: "World | None"
+) -> list[str] | None:
+    """Those of --against: a file's, or a model's."""
+    if not arguments.against:
+        return None
+    path = Path(arguments.against)
+    is_named_as_file = arguments.against == "-" or path.suffix in (".txt", ".out") or kind_of(path) != "unknown"
+    if not path.is_dir() and path.suffix != ".pt" and (path.exists() or is_named_as_file):
+        return read_outputs(arguments.against, examples, wanted(arguments).encoding)
+    from seqco.common.processes import World, choose_device
 
-    files = [list(read_examples(name, reading)) for name in names]
-    if len(files) == 1 and any(example.targets for example in files[0]):
-        return scorable(names[0], files[0])
-    for name, examples in zip(names, files):
-        is_plain = not any(example.targets or example.has_fields for example in examples)
-        check(is_plain, f"{name}: give one data file (see --target-field), or plain files with one reference a line")
-    rows = enumerate(aligned(names, [[example.source for example in examples] for examples in files]), 1)
-    references = (Example("", tuple(filter(str.strip, row)), place=f"{names[0]}, line {n}") for n, row in rows)
-    return scorable(names[0], references)
+    check(any(one.source for one in examples), f"--against {path} is no file; and a model would need the sources")
+    model, world = paper.load(arguments.against, arguments), world or World(choose_device(arguments.device))
+    return [result.scored for result in results_of(model, examples, arguments.batch_size, world)]
 
 
-def read_outputs(path: Path, examples: Sequence[Example]) -> list[str]:
-
-    lines = list(read_lines(path, plain=True))
-    while len(lines) > len(examples) and not lines[-1].strip():
-        lines.pop()
-    counts = f"{path} has {len(lines):,} lines and {examples[0].place.rpartition(', ')[0]} has {len(examples):,}"
-    check(len(lines) == len(examples), f"{counts} examples; they must match one to one")
-    for n, line in enumerate(lines, 1):
-        check_length(line, f"{path}, line {n}")
-    return lines
+def check_one_pipe(*names: str | None) -> None:
+    check(
+        ",".join(filter(None, names)).split(",").count("-") < 2,
+        "only one file can be -, standard input; name the others",
+    )
 
 
 def check_new_file(path: Path | None) -> None:

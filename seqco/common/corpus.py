@@ -9,8 +9,10 @@ from dataclasses import dataclass
 
 from seqco.common.errors import UserError, check, notice
 from seqco.common.examples import Example
+from seqco.common.fields import how_to_name_references
 from seqco.common.scores import check_references
 
+NO_TARGET = "the target is empty or missing"
 SEPARATOR = b"\xff"  # no UTF-8 text holds this byte
 VOCABULARY_SAMPLE = 20_000_000  # bytes of text that are enough to learn a vocabulary from
 NOT_BREAKS = bytes(byte for byte in range(256) if chr(byte) not in " ,;:()[]\"'%$")
@@ -66,7 +68,10 @@ class Data:
 
     def digests(self) -> dict[str, str]:
         """Fingerprints of the content, so that a resumed run notices changed data and tolerates moved files."""
-        valid = repr([example._replace(place="", has_fields=False) for example in self.valid]).encode()
+        spelt = (
+            "Example(source={!r}, targets={!r}, answer={!r}, answer_start={!r}, tags={!r}, place='', has_fields=False)"
+        )
+        valid = f"[{', '.join(spelt.format(*example) for example in self.valid)}]".encode()
         return {"train": hashlib.sha256(self.train.buffer).hexdigest(), "valid": hashlib.sha256(valid).hexdigest()}
 
 
@@ -93,19 +98,19 @@ def load_data(
 
 
 def add_usable(corpus: Corpus, name: str, examples: Iterable[Example], prepare: Callable[[Example], Example]) -> None:
-    before, dropped, first = len(corpus), Counter[str](), dict[str, str]()
+    before, dropped, first = len(corpus), Counter[str](), dict[str, Example]()
     for example in examples:
         try:
             check(example.source.strip(), "the source is empty")
-            check(example.targets, "the target is empty or missing")
+            check(example.targets, NO_TARGET)
             corpus.append(prepare(example))
         except UserError as error:
             reason = str(error).removeprefix(f"{example.place}: ")
             dropped[reason] += 1
-            first.setdefault(reason, example.place)
-    report = "; ".join(f"{count:,} where {reason} (first: {first[reason]})" for reason, count in dropped.items())
-    fix = "name the targets with --target-field, or give two text files as SOURCES,TARGETS"
-    check(len(corpus) > before, f"{name} has no usable example: {f'{report}; {fix}' if report else 'it is empty'}")
+            first.setdefault(reason, example)
+    report = "; ".join(f"{count:,} where {reason} (first: {first[reason].place})" for reason, count in dropped.items())
+    fix = f"; {how_to_name_references(first[NO_TARGET].record)}" if NO_TARGET in first else ""
+    check(len(corpus) > before, f"{name} has no usable example: {report or 'it is empty'}{fix}")
     if dropped:
         notice(f"dropped training examples: {report}")
 

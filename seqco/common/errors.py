@@ -10,13 +10,16 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
+from typing import TextIO
 
 from tqdm import tqdm
 
 # Control characters, everything that some program takes for a line break, and what UTF-8 cannot encode.
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]+")
-OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory")
+OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory|size calculation overflowed")
 LOST_PEER = re.compile("(closed|reset) by peer|Connection closed|Broken pipe|Timed out waiting|NCCL communicator")
+
+told: set[str] = set()  # by this command, which may read a file twice
 
 
 class UserError(ValueError):
@@ -32,10 +35,21 @@ def one_line(text: str) -> str:
     return UNPRINTABLE.sub(" ", text).strip()
 
 
-def notice(message: str) -> None:
-    """Tell the user something, once however many processes there are, without tearing a progress bar."""
-    if os.environ.get("RANK", "0") == "0":
+def notice(message: str, once: bool = False) -> None:
+    """Tell the user something, from one process only, without tearing a progress bar."""
+    if os.environ.get("RANK", "0") != "0" or (once and message in told):
+        return
+    if once:
+        told.add(message)
+    try:
         tqdm.write(one_line(message), file=sys.stderr)
+    except OSError:  # nobody is listening any more, which is no reason to stop a week's training
+        silence(sys.stderr)
+
+
+def silence(stream: TextIO) -> None:
+    """Python would otherwise flush a closed pipe at exit, and fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def progress_bar(unit: str, total: int | None, done: int = 0, hidden: bool = False) -> tqdm:
@@ -58,12 +72,14 @@ def one_line_errors(memory_flags: str) -> Iterator[None]:
     """Wrap a whole command. Whatever is not the user's or the machine's fault keeps its traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    warnings.showwarning = lambda message, *_, **__: notice(f"warning: {message}")
+    told.clear()
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: notice(f"warning: {message}")
+            yield
         sys.stdout.flush()
-    except BrokenPipeError:  # `| head` has seen enough; Python would otherwise flush, and fail, again at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # `| head` has seen enough
+        silence(sys.stdout)
     except KeyboardInterrupt:
         sys.exit(130)
     except (UserError, OSError, RuntimeError, MemoryError) as error:
@@ -80,6 +96,8 @@ def explain(error: Exception, memory_flags: str) -> str | None:
         return f"{error.filename or 'reading or writing'}: {error.strerror or error}; {fix} and try again"
     if isinstance(error, MemoryError) or OUT_OF_MEMORY.search(str(error)):
         return f"out of memory: {memory_flags}"
+    if "no kernel image" in str(error):
+        return "this torch has no kernels for this GPU; install a build for an older CUDA, as a V100 needs"
     if LOST_PEER.search(str(error)):
         return "lost contact with another process: see its error, then start again (training: with --resume)"
     return None

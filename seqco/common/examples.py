@@ -1,27 +1,26 @@
 """The one reader: any supported file as a stream of examples. docs/data.md lists what it accepts."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, zip_longest
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice, repeat, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from seqco.common import records
 from seqco.common.errors import UserError, check, notice
-from seqco.common.lines import MAX_RECORD, STDIN, read_lines
+from seqco.common.fields import Wanted, choose_fields
+from seqco.common.lines import MAX_RECORD, STDIN, TextFile
+from seqco.common.records import MAX_JSON, STARTS_JSON, Records, json_records
 from seqco.common.settings import Reading
+from seqco.common.tables import is_header, parquet, table
 
-FIELD_PAIRS = [
-    ("article", "highlights"),
-    ("document", "summary"),
-    ("source", "target"),
-    ("text", "summary"),
-    ("dialogue", "summary"),
-    ("original", "compressed"),
-    ("sentence", "question"),
-    ("context", "question"),
-]
-ANSWER_FIELDS = ("answer", "answers")
+KINDS = {
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".csv": "table",
+    ".tsv": "table",
+    ".parquet": "parquet",
+}
 PARTNER_FILES = {"source": "target", "src": "tgt", "article": "title"}
 SOURCE_FILE = re.compile(rf"(.*[._-]|)({'|'.join(PARTNER_FILES)})((?:\.txt)?)((?:\.gz)?)")
 TAG_FILES = ("bio", "case", "pos", "ner")  # NQG's, with one tag for each token
@@ -36,27 +35,33 @@ class Example(NamedTuple):
     tags: tuple[str, ...] = ()  # a line from each of TAG_FILES, empty for a file that is missing
     place: str = ""  # file and line, for messages
     has_fields: bool = False  # it is a record, and not a line of plain text
+    record: Mapping[str, Any] = {}  # all its fields, as the file has them
 
 
-def read_examples(
-    name: str, reading: Reading, answers: bool = False, answer_field: str | None = None
-) -> Iterator[Example]:
-    """Read a file, `-` for standard input, or line-aligned files as `SOURCES,TARGETS`.
+def read_examples(name: str, reading: Reading, **wishes: Any) -> Iterator[Example]:
+    """Read a file, `-` for standard input, or line-aligned files as `SOURCES,TARGETS`. `wishes` are `Wanted`'s.
 
-    With `answers`, a record's answer is read too, as is what follows the last tab in a line of plain text.
     Nothing is read until an example is asked for, so a wrong model is reported before a pipe is waited for.
     """
-    path, *target_paths = existing_paths(name)
-    found = None if target_paths else read_records(path, reading)
-    if found is None:
-        lines = read_lines(path, plain=True)
-        first = next(lines, None)
-        if first is None or target_paths or not records.is_json_object(first):
-            lines = chain([] if first is None else [first], lines)
-            yield from from_lines(path, lines, target_paths, answers)
-            return
-        found = records.json_lines(path, chain([first], lines))  # JSON Lines under another name, or in a pipe
-    yield from from_records(path, found, reading, [answer_field] if answer_field else ANSWER_FIELDS * answers)
+    wanted = Wanted(**vars(reading) | wishes)
+    file, *target_files = (TextFile(path, wanted.encoding) for path in existing_paths(name))
+    kind, lines = "lines" if target_files else kind_of(file.path), file.lines(plain=True)
+    if kind == "unknown":
+        kind, lines = kind_by_content(lines, wanted)
+    elif kind in ("json", "jsonl"):
+        lines = file.lines(MAX_JSON if kind == "json" else MAX_RECORD)
+    if kind == "lines":
+        if wanted.needs_source and (wanted.source_field or wanted.target_field):
+            notice(f"{file} is plain text, so it has no fields for --source-field or --target-field", once=True)
+        yield from from_lines(file, lines, target_files, wanted)
+    elif kind == "table":
+        yield from from_records(
+            file, table(file, wanted.known_names(), wanted.source_names(), wanted.every_row), wanted
+        )
+    elif kind == "parquet":
+        yield from from_records(file, parquet(file.path), wanted)
+    else:
+        yield from from_records(file, json_records(str(file), lines, wanted.known_names(), kind == "jsonl"), wanted)
 
 
 def existing_paths(name: str) -> list[Path]:
@@ -67,61 +72,50 @@ def existing_paths(name: str) -> list[Path]:
     return paths
 
 
-def read_records(path: Path, reading: Reading) -> records.Records | None:
-    match Path(path.name.lower().removesuffix(".gz")).suffix:
-        case ".jsonl" | ".ndjson":
-            return records.json_lines(path, read_lines(path))
-        case ".json":
-            return records.json_file(path)
-        case ".csv" | ".tsv":
-            names = [reading.source_field.casefold()] if reading.source_field else dict(FIELD_PAIRS)
-            return records.table(path, names)
-        case ".parquet":
-            return records.parquet(path)
-        case ".xlsx" | ".xls" | ".ods":
-            raise UserError(f"{path} is a spreadsheet; save it as CSV UTF-8")
-    return None
+def kind_of(path: Path) -> str:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    check(suffix not in (".xlsx", ".xls", ".ods"), f"{path} is a spreadsheet; save it as CSV UTF-8")
+    return KINDS.get(suffix, "unknown")
 
 
-def from_records(
-    path: Path, found: records.Records, reading: Reading, answer_names: Sequence[str]
-) -> Iterator[Example]:
-    fields, unanswerable = None, 0
-    for spot, record in found:
-        place = f"{path}, {spot}"
-        source, target, answer = fields = fields or choose_fields(list(record), reading, answer_names, place)
-        record = {key.strip().casefold(): value for key, value in record.items()}
-        if source not in record:
+def kind_by_content(lines: Iterator[str], wanted: Wanted) -> tuple[str, Iterator[str]]:
+    """The first line that is not blank decides. The lines come back whole."""
+    blanks, first = 0, next(lines, None)
+    while first is not None and not first.strip():
+        blanks, first = blanks + 1, next(lines, None)
+    if first is None:
+        return "lines", repeat("", blanks)
+    kind = "json" if STARTS_JSON.match(first) else "table" if is_header(first, wanted.known_names()) else "lines"
+    return kind, chain(repeat("", blanks), [first], lines)
+
+
+def from_records(file: TextFile, found: Records, wanted: Wanted) -> Iterator[Example]:
+    head = list(islice(found, 100 if file.path.is_file() else 1))  # a pipe's first result should not wait for more
+    if not head:
+        return
+    source, target_names, answer = choose_fields([one for _, one in head], wanted, str(file), f"{file}, {head[0][0]}")
+    unanswerable, told = 0, wanted.join_targets
+    for spot, written in chain(head, found):
+        place, record = f"{file}, {spot}", {key.strip().casefold(): value for key, value in written.items()}
+        if source is not None and source not in record:
             raise UserError(f"{place} has no field {source}, which the first record has; add it")
-        if record.get(answer) in ([], {"text": [], "answer_start": []}):
-            unanswerable += 1  # as in SQuAD 2.0
+        text = "" if source is None else " ".join(texts(record[source], source, place))
+        if answer and record.get(answer) in ([], {"text": [], "answer_start": []}):  # as in SQuAD 2.0
+            unanswerable += 1
+            yield from [Example("", place=place, has_fields=True, record=written)] * wanted.every_row
             continue
-        targets = tuple(filter(str.strip, texts(record.get(target), target, place)))
-        text = " ".join(texts(record[source], source, place))
-        yield Example(text, targets, *first_answer(record.get(answer), place), place=place, has_fields=True)
+        lists = [list(filter(str.strip, texts(record.get(name), name, place))) for name in target_names]
+        if not told and (told := any(len(items) > 1 for items in lists)):
+            notice(
+                f"{place}: a list is read as several references; if it is one, in sentences, add --join-targets",
+                once=True,
+            )
+        targets = ("\n".join(items) for items in lists if items) if wanted.join_targets else chain(*lists)
+        offset = None if wanted.as_format_1 else record.get(f"{answer}_start", record.get("answer_start"))
+        asked = first_answer(record.get(answer), offset, place) if answer else ("", -1)
+        yield Example(text, tuple(targets), *asked, place=place, has_fields=True, record=written)
     if unanswerable:
-        notice(f"{path}: left out {unanswerable:,} questions that have no answer")
-
-
-def choose_fields(keys: list[str], reading: Reading, answer_names: Sequence[str], place: str) -> tuple[str, str, str]:
-    """The source, target and answer fields: those that flags name, else the usual names if they leave no doubt."""
-    present = [key.strip().casefold() for key in keys]
-    listing = f"{place}: the fields are {', '.join(key[:30] for key in keys[:20])}"
-
-    def choose(role: str, named: str | None, usual: Iterable[str]) -> str:
-        options = [name for name in dict.fromkeys([named.casefold()] if named else usual) if name in present]
-        check(options or not named, f"{listing}; --{role}-field {named} is not among them")
-        check(sum(map(present.count, options)) < 2, f"{listing}; several could be the {role}: choose by --{role}-field")
-        return options[0] if options else ""
-
-    pairs = [pair for pair in FIELD_PAIRS if pair[0] in present and pair[1] in present] or FIELD_PAIRS
-    named_target = (reading.target_field or "").casefold()
-    source = choose("source", reading.source_field, (name for name, _ in pairs if name != named_target))
-    check(source, f"{listing}; name yours with --source-field and --target-field (a table needs a header row)")
-    pairs = [pair for pair in pairs if pair[0] == source and pair[1] in present] or FIELD_PAIRS
-    target = choose("target", reading.target_field, (name for _, name in pairs if name != source))
-    answer = choose("answer", answer_names[0] if len(answer_names) == 1 else None, answer_names)
-    return source, target or "(target)", answer or "(answer)"  # stand-ins, as a column's name may be empty
+        notice(f"{file}: left out {unanswerable:,} questions that have no answer", once=True)
 
 
 def texts(value: Any, field: str, place: str) -> list[str]:
@@ -136,32 +130,37 @@ def texts(value: Any, field: str, place: str) -> list[str]:
     return items
 
 
-def first_answer(value: Any, place: str) -> tuple[str, int]:
+def first_answer(value: Any, start: Any, place: str) -> tuple[str, int]:
     """Plain text, SQuAD's [{text, answer_start}], or the hub's {text: [], answer_start: []}."""
     value = value[0] if isinstance(value, list) else value
-    text, start = (value.get("text"), value.get("answer_start")) if isinstance(value, dict) else (value, None)
-    offset = next(iter(texts(start, "answer_start", place)), "")
-    return next(iter(texts(text, "answer", place)), ""), int(offset) if re.fullmatch("[0-9]{1,9}", offset) else -1
+    text, start = (value.get("text"), value.get("answer_start")) if isinstance(value, dict) else (value, start)
+    offset = re.fullmatch(
+        r"([0-9]{1,9})([.,]0+)?|-1(\.0)?|", next(iter(texts(start, "answer_start", place)), "").strip()
+    )
+    if offset is None:
+        raise UserError(f"{place}: answer_start is not a count of characters; correct it, or leave it empty")
+    return next(iter(texts(text, "answer", place)), ""), int(offset[1] or -1)
 
 
-def from_lines(path: Path, lines: Iterator[str], target_paths: list[Path], tab_answers: bool) -> Iterator[Example]:
-    tag_paths: dict[str, Path] = {}
-    if named := SOURCE_FILE.fullmatch(path.name):
+def from_lines(file: TextFile, lines: Iterator[str], target_files: list[TextFile], wanted: Wanted) -> Iterator[Example]:
+    tag_files: dict[str, TextFile] = {}
+    if wanted.finds_partners and (named := SOURCE_FILE.fullmatch(file.path.name)):
         stem, role, extension, gz = named.groups()
-        partner = path.with_name(stem + PARTNER_FILES[role] + extension + gz)
-        target_paths = target_paths or ([partner] if partner.exists() else [])
-        tag_paths = {tag: tagged for tag in TAG_FILES if (tagged := path.with_name(stem + tag + gz)).exists()}
-    paths, name = [path, *target_paths, *tag_paths.values()], "standard input" if path == STDIN else str(path)
-    files = [lines, *(read_lines(other, plain=True) for other in paths[1:])]
-    for number, (source, *others) in enumerate(aligned(paths, files), 1):
-        targets = tuple(filter(str.strip, others[: len(target_paths)]))
-        tagged_lines = dict(zip(tag_paths, others[len(target_paths) :]))
-        tags = tuple(tagged_lines.get(tag, "") for tag in TAG_FILES) if tag_paths else ()
-        source, _, answer = source.rpartition("\t") if tab_answers and "\t" in source else (source, "", "")
-        yield Example(source, targets, answer, tags=tags, place=f"{name}, line {number}")
+        names = {"target": stem + PARTNER_FILES[role] + extension + gz} | {tag: stem + tag + gz for tag in TAG_FILES}
+        beside = {role: file._replace(path=file.path.with_name(name)) for role, name in names.items()}
+        tag_files = {tag: beside[tag] for tag in TAG_FILES if beside[tag].path.exists()}
+        target_files = target_files or [beside["target"]] * beside["target"].path.exists()
+    files = [file, *target_files, *tag_files.values()]
+    rows = aligned(files, [lines, *(other.lines(plain=True) for other in files[1:])])
+    for number, (source, *others) in enumerate(rows, 1):
+        targets = tuple(filter(str.strip, others[: len(target_files)]))
+        tagged_lines = dict(zip(tag_files, others[len(target_files) :]))
+        tags = tuple(tagged_lines.get(tag, "") for tag in TAG_FILES) if tag_files else ()
+        source, _, answer = source.rpartition("\t") if wanted.answers and "\t" in source else (source, "", "")
+        yield Example(source, targets, answer, tags=tags, place=f"{file}, line {number}")
 
 
-def aligned(paths: Sequence[Path | str], files: Sequence[Iterable[str]]) -> Iterator[tuple[str, ...]]:
+def aligned(paths: Sequence[object], files: Sequence[Iterable[str]]) -> Iterator[tuple[str, ...]]:
     """Line n of every file together. Blank lines after a file's last example do not count."""
     rows = zip_longest(*files)
     for number, row in enumerate(rows):

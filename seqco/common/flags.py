@@ -7,12 +7,13 @@ import numbers
 import sys
 import types
 import typing
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NoReturn, TypeVar
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import Annotated, Any, Literal, NoReturn, TypeVar
 
-from seqco.common.errors import check, one_line
+from seqco.common.errors import check, notice, one_line
 
 T = TypeVar("T")
+Repeated = Annotated[tuple[str, ...], "one value each time that the flag is given"]
 
 
 def flag(default: T, help: str, low: float = -math.inf, high: float = 10**9, metavar: str | None = None) -> T:
@@ -30,7 +31,7 @@ class Flags:
         """Check every number, whether it came from a command line or from Python."""
         for field in dataclasses.fields(self):
             kind, value = without_none(field.type), getattr(self, field.name)
-            if kind in (int, float) and value is not None:
+            if kind in (int, float) and value is not None and field.metadata:
                 object.__setattr__(self, field.name, number(field.name, value, kind, *field.metadata["range"]))
 
 
@@ -42,8 +43,26 @@ def number(name: str, value: Any, kind: type = int, low: float = 1, high: float 
     return kind(value)
 
 
+def strings(values: Any, name: str) -> list[str]:
+    """What a caller of the Python interface gave as several texts. A dict or a table would yield its keys."""
+    is_sequence = (
+        isinstance(values, Iterable) and not isinstance(values, Mapping | Set) and not hasattr(values, "columns")
+    )
+    texts: list[Any] = list(values) if is_sequence else [None]
+    check(all(isinstance(text, str) for text in texts), f"{name} must be a string or a list of strings")
+    return texts
+
+
 def without_none(kind: Any) -> Any:
     return typing.get_args(kind)[0] if isinstance(kind, types.UnionType) else kind
+
+
+class LastCounts(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        if self.dest in parser.seen and (earlier := getattr(namespace, self.dest)) != values:
+            notice(f"{option_string} takes one value, so {values} replaces {earlier}")
+        parser.seen.add(self.dest)
+        setattr(namespace, self.dest, values)
 
 
 class Parser(argparse.ArgumentParser):
@@ -51,6 +70,15 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)
+        self.register("action", None, LastCounts)
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        self.seen: set[str] = set()
+        namespace, rest = super().parse_known_args(args, namespace)
+        if hasattr(namespace, "files"):  # before Python 3.13, argparse loses those that come after a flag
+            namespace.files = [*namespace.files, *(word for word in rest if word == "-" or word[:1] != "-")]
+            rest = [word for word in rest if word != "-" and word[:1] == "-"]
+        return namespace, rest
 
     def error(self, message: str) -> NoReturn:
         print(f"error: {one_line(message)} (see --help)", file=sys.stderr)
@@ -61,12 +89,14 @@ def add_flags(
     parser: argparse.ArgumentParser, settings: type, preset: Mapping[str, Any] | None = None, only: Sequence[str] = ()
 ) -> None:
     """Add a flag for each field. One that is not typed stays out of the result, so that presets can fill it."""
-    fields = {field.name: field for field in dataclasses.fields(settings)}
+    fields = {field.name: field for field in dataclasses.fields(settings) if field.metadata}
     for owner in (*settings.__bases__, settings):
         group = parser.add_argument_group((owner.__doc__ or "").splitlines()[0].rstrip("."))
         for field in (fields[name] for name in owner.__annotations__ if name in (only or fields)):
             default, text = (preset or {}).get(field.name, field.default), field.metadata["help"]
-            if default not in (None, ()) and field.type is not bool:
+            if field.name in (preset or {}).get("from_data", ()):
+                text += " (default: from the data)"
+            elif default not in (None, ()) and (field.type is not bool or default):
                 text += f" (default: {' '.join(default) if isinstance(default, tuple) else default})"
             options = argparse_options(without_none(field.type), field.metadata["metavar"])
             text = text.replace("%", "%%")
@@ -76,6 +106,8 @@ def add_flags(
 def argparse_options(kind: Any, metavar: str | None) -> dict[str, Any]:
     if kind is bool:
         return {"action": argparse.BooleanOptionalAction}
+    if kind is Repeated:
+        return {"action": "append", "metavar": "NAME"}
     if typing.get_origin(kind) is Literal:
         return {"choices": typing.get_args(kind)}
     if typing.get_origin(kind) is tuple:

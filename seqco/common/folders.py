@@ -15,6 +15,7 @@ from seqco.common.checkpoints import load_checkpoint, save_checkpoint, unpacking
 from seqco.common.errors import check, notice
 from seqco.common.examples import existing_paths
 from seqco.common.processes import World
+from seqco.common.settings import read_config
 from seqco.common.writing import write_text
 
 RUN_FILES = ("config.json", "log.jsonl", "last.pt", "best.pt", "curves.png")
@@ -54,7 +55,7 @@ class RunFolder:
     ) -> dict[str, Any]:
         """Note the settings and the data. If the run is resumed, bring back the weights and the optimiser's state.
 
-        Returns the rest of what `save` was given, with the `step`.
+        Returns the rest of what `save` was given, with the `step` that it reached of the `steps` that it planned.
         """
         files: dict[str, Any] = {name: absolute(settings[name]) for name in ("valid", "test") if settings[name]}
         files |= {"train": list(map(absolute, settings["train"]))}  # so that it resumes from anywhere
@@ -62,7 +63,7 @@ class RunFolder:
         same = all(theirs == digests for theirs in self.world.gather(digests))
         check(same, "the processes read different data; give every machine the same files")
         if not self.resumed:
-            return {"step": 0, "log": []}
+            return {"step": 0, "steps": settings["steps"], "log": []}
         with unpacking(self.last):
             for split, digest in digests.items():
                 changed = f"the --{split} data has changed since this run began; restore it, or choose another --out"
@@ -74,7 +75,7 @@ class RunFolder:
             optimizer.load_state_dict(optimizer.state_dict() | {"state": copies})
             del self.saved["model"]
         notice(f"resuming {self.path} after update {self.saved['step']:,}")
-        return self.saved
+        return self.saved | {"steps": self.saved["config"]["settings"]["steps"]}
 
     def write_config(self) -> None:
         self.write("config.json", json.dumps(self.config, indent=2) + "\n")
@@ -99,20 +100,10 @@ def open_to_resume(folder: Path, kind: str) -> dict[str, Any]:
         check("config" in saved, f"{folder / 'last.pt'} holds no training state; start from it with --init instead")
         return saved
     check(not (folder / "best.pt").exists(), f"{folder} has no last.pt to resume; use --init {folder} and a new --out")
-    if not (folder / "config.json").exists():
-        return {}
-    config = read_config(folder, kind)
-    check(config, f"{folder} has a config.json that is not a {kind} run's; choose another --out")
-    return {"config": config}
-
-
-def read_config(folder: Path, kind: str) -> dict[str, Any]:
-    """A run's config.json, or nothing if the folder is no run of this kind."""
-    try:
-        config = json.loads((folder / "config.json").read_bytes())
-        return config if config["kind"] == kind and isinstance(config["settings"], dict) else {}
-    except (OSError, ValueError, KeyError, TypeError):
-        return {}
+    config = read_config(folder)
+    is_ours = config.get("kind") == kind or not holds_run(folder)
+    check(is_ours, f"{folder} is no {kind} run, and has files that one would overwrite; choose another --out")
+    return {"config": config} if config else {}
 
 
 @contextmanager

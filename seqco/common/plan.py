@@ -1,13 +1,13 @@
 """Before update 1: say what is about to run, and try whatever could otherwise fail hours later."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
 from torch import nn
 
-from seqco.common.errors import notice
+from seqco.common.errors import check, notice
 from seqco.common.processes import World
 
 
@@ -23,6 +23,24 @@ def announce(steps: int, batch_size: int, micro_batch_size: int, examples: int, 
         f"(processes: {processes}; passes in each: {math.ceil(share / micro)}; examples a pass: {micro}), "
         f"{steps * batch_size / examples:.2f} epochs of {examples:,}"
     )
+
+
+def announce_extension(done: int, planned: int, steps: int, rate_at: Callable[[int], float]) -> None:
+    fewer = f"this run began with --steps {planned}, not {steps}, and can only be extended; or choose another --out"
+    check(steps >= planned, fewer)
+    if steps > planned:
+        notice(
+            f"extending the run from {planned:,} to {steps:,} updates: it goes on with the schedule of a run of that "
+            f"length, whose learning rate at update {done + 1:,} is {rate_at(done + 1):.2g}"
+        )
+
+
+def warn_if_on_cpu(preset: str, world: World) -> None:
+    if world.device.type == "cpu":
+        notice(
+            f"WARNING: --preset {preset} is made for a GPU, and is running on a CPU, where it can take weeks. "
+            "If this machine has a GPU, add --device cuda to see why torch cannot use it"
+        )
 
 
 @contextmanager

@@ -10,9 +10,9 @@ NOT_LOSSES = ("step", "grad_norm", "learning_rate", "examples_per_second")
 def panel_of(name: str) -> str | None:
     if name.startswith("valid/"):
         return "validation scores"
-    if name.endswith("matched"):
+    if name.endswith(("matched", "/retrieval")):
         return "similarity: matched should stay above mismatched"
-    return None if name in NOT_LOSSES else "losses"
+    return None if name in NOT_LOSSES or name.startswith("start/") else "losses"
 
 
 def draw_curves(log: Sequence[dict[str, Any]], file: Path) -> None:

@@ -37,7 +37,8 @@ class World:
 
     def sum(self, values: Mapping[str, Tensor | float]) -> dict[str, float]:
         """Add each value up over the processes."""
-        totals = torch.stack([torch.as_tensor(value, device=self.device).double() for value in values.values()])
+        place = "cpu" if self.device.type == "mps" else self.device  # which has no float64
+        totals = torch.stack([torch.as_tensor(value).to(place).double() for value in values.values()])
         if self.size > 1:
             dist.all_reduce(totals)
         return dict(zip(values, totals.tolist()))
@@ -77,11 +78,23 @@ class World:
 
 
 def choose_device(name: str) -> torch.device:
-    check(re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", name), f"--device must be auto, cpu, cuda or cuda:N, not {name}")
+    check(
+        re.fullmatch(r"auto|cpu|mps(:0)?|cuda(:[0-9]+)?", name),
+        f"--device must be auto, cpu, cuda, cuda:N or mps, not {name}",
+    )
+    if name.startswith("mps"):
+        check(torch.backends.mps.is_available(), "--device mps needs a Mac whose GPU torch can use; use --device cpu")
+        return torch.device("mps")
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
     index, count = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0")), torch.cuda.device_count()
-    check(index < count, f"GPU {index} is needed, and torch sees {count}; use --device cpu, or fewer processes")
+    built = f"built for CUDA {torch.version.cuda}" if torch.version.cuda else "built without CUDA"
+    fix = (
+        "use fewer processes"
+        if count
+        else f"this torch is {built}: install one that fits the driver, or use --device cpu"
+    )
+    check(index < count, f"GPU {index} is needed, and torch sees {count}; {fix}")
     return torch.device("cuda", index)
 
 
@@ -91,6 +104,7 @@ def join_world(device_name: str, precision: str) -> Iterator[World]:
     shared_gpu = ":" in device_name and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1
     check(not shared_gpu, "each process needs a GPU of its own: use --device cuda, and set CUDA_VISIBLE_DEVICES")
     device, native_bf16 = choose_device(device_name), False
+    check(device.type != "mps" or size == 1, "--device mps takes one process; start it without torchrun")
     if device.type == "cuda":
         torch.cuda.set_device(device)
         native_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)

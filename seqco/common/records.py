@@ -1,145 +1,141 @@
-"""Files with named fields, as a stream of records: JSON Lines, JSON, SQuAD, CSV, TSV and Parquet."""
+"""JSON in any of its usual shapes, as a stream of records."""
 
-import csv
 import json
+import re
 from collections.abc import Collection, Iterable, Iterator
-from itertools import islice
-from pathlib import Path
+from itertools import chain, islice
 from typing import Any
 
-from seqco.common.errors import UserError, check, optional
-from seqco.common.lines import MAX_RECORD, read_lines
+from seqco.common.errors import UserError, check, notice
 
 Records = Iterator[tuple[str, dict[str, Any]]]  # each with its place, such as "line 7"
 
 MAX_JSON = 200_000_000  # characters of a file that must be parsed whole
-MAX_TITLE_ROWS = 20
-HIDDEN_CR = "\ud800"  # no decoded line holds it, so it can carry a bare CR past the csv module
-DECODER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)  # a number is text, spelt as it was
+STARTS_JSON = re.compile(r'\s*(\[\s*)?\{\s*("[^"]*"\s*:|\}|$)|\s*\[\s*$')
+SPACE = re.compile(r"\s*")
 
 
-def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+class Number(str):
+    """A JSON number is text to us, spelt as it was."""
+
+
+DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, strict=False)
+
+
+def json_records(file: str, lines: Iterable[str], names: Collection[str], is_json_lines: bool) -> Records:
+    """`names` are those that a field of a record is likely to have. They show which way round a shape is."""
+    values = json_values(file, lines)
+    head = list(islice(values, 1))
+    if head and not is_json_lines and isinstance(whole := head[0][1], dict):
+        rows = as_rows(whole, names)
+        head += islice(values, int(rows is not whole))  # only a file's one value can be a whole table
+        if rows is not whole and len(head) == 1:
+            head = [(head[0][0], rows)]
+            if is_all(list, list(whole.values())) and has(whole, names):
+                notice(f"{file}: reading its lists as columns; for one record of lists, put it inside [ ]", once=True)
+    for place, value in chain(head, values):
+        yield from unpack(value, names, file, place)
+
+
+def json_values(file: str, lines: Iterable[str]) -> Iterator[tuple[str, Any]]:
+    """A value on each line; or, if the first does not fit on its line, values that are laid out freely."""
+    numbered, is_first = enumerate(lines, 1), True
+    for number, line in numbered:
+        if not line.strip():
+            continue
+        try:
+            values = list(parsed(line, file, number))
+        except UserError:
+            if not is_first:
+                raise
+            parts, size = [line], 0
+            for _, later in numbered:
+                parts.append(later)
+                size += len(later) + 1
+                check(size <= MAX_JSON, f"{file} is over the limit of {MAX_JSON:,} characters of JSON; use JSON Lines")
+            values = list(parsed("\n".join(parts), file, number))
+        is_first = False
+        yield from values
+
+
+def parsed(text: str, file: str, first_line: int) -> Iterator[tuple[str, Any]]:
+    start, end, line = 0, 0, first_line
     try:
-        return DECODER.decode(text)
+        while (after := SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+            start, line = after, line + text.count("\n", start, after)
+            value, end = DECODER.raw_decode(text, start)
+            yield f"line {line}", value
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
-        raise UserError(f"{path}, line {line}: broken JSON ({error.msg}, column {error.colno}); repair it") from None
+        raise UserError(f"{file}, line {line}: broken JSON ({error.msg}, column {error.colno}); repair it") from None
     except RecursionError:
-        raise UserError(f"{path}, line {first_line}: JSON nested too deeply; flatten it") from None
+        raise UserError(f"{file}, line {line}: JSON nested too deeply; flatten it") from None
 
 
-def is_json_object(line: str) -> bool:
-    try:
-        return isinstance(DECODER.decode(line), dict)
-    except (ValueError, RecursionError):
-        return False
+def as_rows(value: dict[str, Any], names: Collection[str]) -> Any:
+    """A table that is kept in one object, as a list of records. Any other object comes back as it is."""
+    parts = list(value.values())
+    if is_all(list, [value.get("columns"), value.get("data")]) and is_all(list, value["data"]):  # pandas' "split"
+        if all(len(row) == len(value["columns"]) for row in value["data"]):
+            return [dict(zip(map(str, value["columns"]), row)) for row in value["data"]]
+    elif not has(value, names):
+        if is_all(dict, parts) and has(parts[0], names):  # records under their ids
+            return [{"id": key} | record for key, record in value.items()]
+        lists = [part for key, part in value.items() if is_records(part, names) and key != "answers"]
+        if len(lists) == 1:  # the records beside a licence, a version or the like
+            return lists[0]
+    if is_all(list, parts) and len(set(map(len, parts))) == 1 and has(value, names):  # columns
+        return [dict(zip(value, row)) for row in zip(*parts)]
+    if is_all(dict, parts) and all(column.keys() == parts[0].keys() for column in parts):  # pandas' default
+        if has(value, names) or all(map(str.isdigit, parts[0])):
+            return [{name: column[key] for name, column in value.items()} for key in parts[0]]
+        return [{"id": key} | record for key, record in value.items()]
+    return value
 
 
-def json_lines(path: Path, lines: Iterable[str]) -> Records:
-    for number, line in enumerate(lines, 1):
-        if line.strip():
-            yield from unpack(parse_json(line, path, number), path, f"line {number}")
-
-
-def json_file(path: Path) -> Records:
-    """One JSON value, or JSON Lines that are named .json."""
-    first = next(filter(str.strip, read_lines(path, MAX_JSON)), "")
-    if not first or is_json_object(first):
-        yield from json_lines(path, read_lines(path, MAX_JSON))
-        return
-    lines, size = [], 0
-    for line in read_lines(path, MAX_JSON):
-        lines.append(line)
-        size += len(line) + 1
-        check(size <= MAX_JSON, f"{path} is over the limit of {MAX_JSON:,} characters of JSON; use JSON Lines")
-    yield from unpack(parse_json("\n".join(lines), path), path, "line 1")
-
-
-def unpack(value: Any, path: Path, place: str) -> Records:
-    """The records in a JSON value: an object, an array of them, or either of SQuAD's versions."""
-    if isinstance(value, dict) and isinstance(value.get("data"), list) and set(value) <= {"data", "version"}:
+def unpack(value: Any, names: Collection[str], file: str, place: str) -> Records:
+    """The records in an object or in a list of them, either of which may be in SQuAD's layout."""
+    if isinstance(value, dict) and is_records(value.get("data"), names) and count_known(value, names) < 2:
         value = value["data"]
-    for number, item in enumerate(value if isinstance(value, list) else [value], 1):
-        item_place = f"record {number}" if isinstance(value, list) else place
+    is_list = isinstance(value, list)
+    for number, item in enumerate(value if is_list else [value], 1):
+        item_place = f"record {number}" if is_list else place
+        item = {"text": item} if is_list and type(item) is str else item
         if not isinstance(item, dict):
-            raise UserError(f'{path}, {item_place}: expected an object such as {{"source": ..., "target": ...}}')
-        if isinstance(item.get("paragraphs"), list) and set(item) <= {"title", "paragraphs"}:
-            yield from squad_article(item, path, item_place)
-        else:
-            yield item_place, item
+            raise UserError(f'{file}, {item_place}: expected an object such as {{"source": ..., "target": ...}}')
+        yield from squad_questions(item, file, item_place) if is_squad(item) else [(item_place, item)]
 
 
-def squad_article(article: dict[str, Any], path: Path, place: str) -> Records:
+def is_all(kind: type, values: Any) -> bool:
+    return isinstance(values, list) and bool(values) and all(isinstance(value, kind) for value in values)
+
+
+def count_known(keys: Iterable[str], names: Collection[str]) -> int:
+    return sum(key.strip().casefold() in names for key in keys)
+
+
+def has(record: dict[str, Any], names: Collection[str]) -> bool:
+    return count_known(record, names) > 0
+
+
+def is_records(value: Any, names: Collection[str]) -> bool:
+    return is_all(dict, value) and (has(value[0], names) or is_squad(value[0]))
+
+
+def is_squad(item: dict[str, Any]) -> bool:
+    paragraphs = item.get("paragraphs", [item])
+    return (
+        "qas" in paragraphs[0]
+        if is_all(dict, paragraphs)
+        else item.keys() == {"title", "paragraphs"} and not paragraphs
+    )
+
+
+def squad_questions(article: dict[str, Any], file: str, place: str) -> Records:
     try:
-        for paragraph in article["paragraphs"]:
+        for paragraph in article.get("paragraphs", [article]):
             for number, asked in enumerate(paragraph["qas"], 1):
-                record = {"context": paragraph["context"], "question": asked["question"], "answers": asked["answers"]}
-                yield f"{place}, question {asked.get('id', number)}", record
-    except (KeyError, TypeError):
-        raise UserError(f"{path}, {place}: not SQuAD's layout, which has context, qas, question and answers") from None
-
-
-def parquet(path: Path) -> Records:
-    arrow = optional("pyarrow.parquet", "reading Parquet")
-    try:
-        rows = (row for batch in arrow.ParquetFile(path).iter_batches(1024) for row in batch.to_pylist())
-        for number, row in enumerate(rows, 1):
-            yield f"row {number}", row
-    except (ValueError, OSError) as error:
-        raise UserError(f"{path} is not a whole Parquet file ({error}); fetch it again") from None
-
-
-def table(path: Path, source_names: Collection[str]) -> Records:
-    """CSV or TSV. The header is the first row that names a source column, and it shows the delimiter."""
-    check(path.is_file(), f"{path}: a table is read more than once, so it cannot be a pipe; save it to a file")
-    csv.field_size_limit(max(MAX_RECORD, csv.field_size_limit()))
-    titles, delimiter, header = find_header(path, source_names)
-    # Programs often write TSV without quoting, so that a quote is just text. Take the reading that loses no row.
-    quoted = delimiter != "\t" or count_rows(path, titles, True) >= count_rows(path, titles, False)
-    for number, cells in rows(path, titles + 1, delimiter, quoted):
-        # Spreadsheets may add or leave out empty cells at the end of a row.
-        if any(cells[len(header) :]) or any(name.casefold() in source_names for name in header[len(cells) :]):
-            fix = "complete the row, and quote any text that holds the delimiter"
-            raise UserError(f"{path}, line {number}: {len(cells)} cells under {len(header)} names; {fix}")
-        if cells != header:  # joined files repeat it
-            yield f"line {number}", dict(zip(header, cells + [""] * len(header)))
-
-
-def find_header(path: Path, source_names: Collection[str]) -> tuple[int, str, list[str]]:
-    candidates = [
-        (number, delimiter, [cell.strip() for cell in next(csv.reader([line.replace("\r", " ")], delimiter=delimiter))])
-        for number, line in enumerate(islice(read_lines(path), MAX_TITLE_ROWS))
-        for delimiter in ("\t,;|" if ".tsv" in path.name.lower() else ",\t;|")
-        if line.strip()
-    ]
-    check(candidates, f"{path} holds no examples")
-    named = [found for found in candidates if any(cell.casefold() in source_names for cell in found[2])]
-    # A title may be a lone "Text". With no name found, the first row with columns makes the best error message.
-    found = min(named or candidates, key=lambda found: sum(map(bool, found[2])) < 2)
-    repeated = [name for name in found[2] if name and found[2].count(name) > 1] if named else []
-    check(not repeated, f"{path}: two columns are named {repeated[:1]}; rename one")
-    return found
-
-
-def rows(path: Path, skip: int, delimiter: str, quoted: bool) -> Iterator[tuple[int, list[str]]]:
-    lines = (line.replace("\r", HIDDEN_CR) + "\n" for line in islice(read_lines(path), skip, None))
-    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True)
-    number = skip + 1
-    try:
-        for row in reader:
-            if any(cells := [cell.replace(HIDDEN_CR, "\r").strip() for cell in row]):
-                yield number, cells
-            number = skip + reader.line_num + 1
-    except csv.Error as error:
-        fix = "close the quote, and double any quote inside a cell"
-        raise UserError(f"{path}, line {number}: {error}; {fix}") from None
-
-
-def count_rows(path: Path, titles: int, quoted: bool) -> int:
-    """The rows of a TSV under one reading of its quotes, or 0 if that reading does not give a table."""
-    try:
-        widths = [len(cells) for _, cells in rows(path, titles, "\t", quoted)]
-    except UserError:
-        return 0
-    return len(widths) if quoted or len(set(widths)) == 1 else 0
+                record = {"id": asked.get("id", number), "context": paragraph["context"]}
+                yield f"{place}, question {record['id']}", record | {key: asked[key] for key in ("question", "answers")}
+    except (KeyError, TypeError, AttributeError):
+        raise UserError(f"{file}, {place}: not SQuAD's layout, which has context, qas, question and answers") from None

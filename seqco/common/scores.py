@@ -1,5 +1,6 @@
 """The one scorer: ROUGE from rouge-score and BLEU from sacrebleu, with bootstrap intervals and a paired test."""
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,6 +12,7 @@ import regex
 
 from seqco.common.errors import UserError
 from seqco.common.examples import Example
+from seqco.common.fields import how_to_name_references
 from seqco.common.sentences import split_sentences
 
 ROUGES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
@@ -23,6 +25,27 @@ WORDS = {
     "ascii": regex.compile("[a-z0-9]+"),  # rouge-score's own rule
     "unicode": regex.compile(rf"(?V1)[{UNSPACED}]|[\p{{L}}\p{{M}}\p{{N}}--[{UNSPACED}]]+"),
 }
+FOREIGN = regex.compile(r"(?V1)[\p{L}\p{M}\p{Nd}--\p{ASCII}]")
+UNSPACED_CHARACTER = regex.compile(f"[{UNSPACED}]")
+BLEU_TOKENS = {"ascii": "13a", "unicode": "intl"}
+INVISIBLE = regex.compile(r"[\xad\u200b\u200e\u200f\u2060\ufeff]")  # soft hyphens, zero-width spaces and the like
+BREAKS = regex.compile(r"(?i)</?s>|<br ?/?>|<::::>")  # text to a model; but in a scored text, marks like <q>
+
+
+def normalized(text: str) -> str:
+    """The one spelling in which a text is scored: NFC, a sentence on each line, and no marks between them."""
+    text = unicodedata.normalize("NFC", INVISIBLE.sub("", text))
+    return "\n".join(split_sentences(BREAKS.sub("\n", text)))
+
+
+def alphabet_of(references: Sequence[str]) -> str:
+    """Chosen by an example's own references, so that every system is tokenised alike. One accent leaves it English."""
+    return "unicode" if any(len(FOREIGN.findall(text)) > len(text) / 50 for text in references) else "ascii"
+
+
+def spaced(text: str) -> str:
+    """In a script without spaces, each character counts as a word."""
+    return UNSPACED_CHARACTER.sub(r" \g<0> ", text)
 
 
 class RougeWords:
@@ -47,42 +70,38 @@ class Scorer:
     limited_recall: bool = False  # ROUGE as for NYT: recall, with the output cut to its reference's length
     sources: Sequence[str] = ()  # for the share of novel n-grams
 
+    def __post_init__(self) -> None:
+        self.references = [list(map(normalized, texts)) for texts in self.references]
+        self.alphabets = list(map(alphabet_of, self.references))
+
     def prepared(self, outputs: Sequence[str]) -> Sequence[str]:
-        return outputs
+        return list(map(normalized, outputs))
 
-    def alphabet(self) -> str:
-        """Chosen by the references alone, so that every system is tokenised alike."""
-        texts = [text for references in self.references for text in references]
-        foreign = [len(regex.findall(r"(?V1)[\p{L}--\p{ASCII}]", text)) for text in texts]
-        any_foreign = any(count > len(text) / 3 for count, text in zip(foreign, texts))
-        return "unicode" if any_foreign or sum(foreign) > sum(map(len, texts)) / 200 else "ascii"
-
-    def bleu_options(self) -> dict[str, Any]:
-        if self.tokenized:
-            return {"tokenize": "none", "smooth_method": "none"}
-        if self.alphabet() == "ascii":
-            return {"tokenize": "13a", "smooth_method": "exp"}
-        unspaced = any(regex.search(f"[{UNSPACED}]", texts[0]) for texts in self.references)
-        return {"tokenize": "char" if unspaced else "intl", "smooth_method": "exp"}
+    def bleu_tokens(self, alphabet: str) -> str:
+        return "none" if self.tokenized else BLEU_TOKENS[alphabet]
 
     def statistics(self, outputs: Sequence[str]) -> np.ndarray:
-        """(N, 14): for each example, its four ROUGE scores and the ten counts that corpus BLEU adds up."""
+        """(N, 14): for each `prepared` output, its four ROUGE scores and the ten counts that corpus BLEU adds up."""
         from rouge_score.rouge_scorer import RougeScorer
         from sacrebleu.metrics import BLEU
 
-        rouge = RougeScorer(ROUGES, tokenizer=RougeWords(self.alphabet()))
-        bleu = BLEU(**self.bleu_options(), effective_order=True, force=True)  # neither flag changes a count
+        rouges = {alphabet: RougeScorer(ROUGES, tokenizer=RougeWords(alphabet)) for alphabet in WORDS}
+        # Neither of the last two flags changes a count.
+        bleus = {name: BLEU(tokenize=self.bleu_tokens(name), effective_order=True, force=True) for name in WORDS}
         rows = []
-        for output, references in zip(outputs, self.references, strict=True):
-            best = np.max([self.rouge(rouge, output, reference) for reference in references], axis=0)
-            counted = bleu.sentence_score(" ".join(output.split()), [" ".join(text.split()) for text in references])
+        for output, references, alphabet in zip(outputs, self.references, self.alphabets, strict=True):
+            if alphabet == "unicode":
+                output, references = spaced(output), list(map(spaced, references))
+            best = np.max([self.rouge(rouges[alphabet], output, reference) for reference in references], axis=0)
+            output, *references = (" ".join(text.split()) for text in (output, *references))
+            counted = bleus[alphabet].sentence_score(output, references)
             rows.append([*best, *counted.counts, *counted.totals, counted.sys_len, counted.ref_len])
         return np.array(rows)
 
     def rouge(self, rouge: Any, output: str, reference: str) -> list[float]:
         if self.limited_recall:
-            output = " ".join(output.split()[: len(reference.split())])
-        found = rouge.score("\n".join(split_sentences(reference)), "\n".join(split_sentences(output)))
+            output = "".join(regex.findall(r"\S+\s*", output)[: len(reference.split())])
+        found = rouge.score(reference, output)
         return [100 * (found[name].recall if self.limited_recall else found[name].fmeasure) for name in ROUGES]
 
     def totals(self, statistics: np.ndarray) -> np.ndarray:
@@ -113,27 +132,31 @@ class Scorer:
         if any(self.sources):
             report["novel_ngrams"] = self.novel_ngrams(outputs, self.sources)
         return report | {
-            "output_words": float(np.mean([len(output.split()) for output in outputs])),
-            "reference_words": float(np.mean([len(texts[0].split()) for texts in self.references])),
+            "output_words": float(np.mean([len(spaced(output).split()) for output in outputs])),
+            "reference_words": float(np.mean([len(spaced(texts[0]).split()) for texts in self.references])),
             "empty_outputs": sum(not output.strip() for output in outputs),
             "signature": self.signature(),
         }
 
     def signature(self) -> str:
-        bleu, measure = self.bleu_options(), "limited-recall" if self.limited_recall else "f1"
+        alphabets, measure = sorted(set(self.alphabets)), "limited-recall" if self.limited_recall else "f1"
+        tokens = "+".join(dict.fromkeys(map(self.bleu_tokens, alphabets)))
+        tokens += "+char" * (
+            "unicode" in alphabets and any(UNSPACED_CHARACTER.search("".join(texts)) for texts in self.references)
+        )
         return (
             f"n:{len(self.references)} refs:{max(map(len, self.references))} | "
-            f"rouge-score {version('rouge-score')} {measure} stem:porter tok:{self.alphabet()} ref:best | "
-            f"sacrebleu {version('sacrebleu')} tok:{bleu['tokenize']} smooth:{bleu['smooth_method']} "
-            f"case:{'lower' if self.tokenized else 'mixed'}"
+            f"rouge-score {version('rouge-score')} {measure} stem:porter tok:{'+'.join(alphabets)} ref:best | "
+            f"sacrebleu {version('sacrebleu')} tok:{tokens} "
+            f"{'smooth:none case:lower' if self.tokenized else 'smooth:exp case:mixed'} | "
+            "text:NFC sentences:seqco-2 marks:<q>,<n>,<t>"
         )
 
     def novel_ngrams(self, outputs: Sequence[str], sources: Sequence[str]) -> dict[str, float]:
         """SeqCo's Table 7: the percentage of an output's distinct n-grams that its source lacks, on average."""
-        pattern = WORDS[self.alphabet()]
         shares: dict[int, list[float]] = {1: [], 2: [], 3: []}
-        for pair in zip(outputs, sources, strict=True):
-            texts = [pattern.findall(text.lower()) for text in pair]
+        for output, source, alphabet in zip(outputs, sources, self.alphabets, strict=True):
+            texts = [WORDS[alphabet].findall(text.lower()) for text in (output, normalized(source))]
             for n, found in shares.items():
                 written, given = (set(zip(*(words[start:] for start in range(n)))) for words in texts)
                 found += [100 * len(written - given) / len(written)] if written else []
@@ -173,6 +196,6 @@ def check_length(text: str, place: str) -> None:
 def check_references(examples: Sequence[Example]) -> None:
     for example in examples:
         if not example.targets:
-            raise UserError(f"{example.place} has no reference; add one, or name the references with --target-field")
+            raise UserError(f"{example.place} has no reference; {how_to_name_references(example.record)}")
         for target in example.targets:
             check_length(target, example.place)

@@ -12,13 +12,15 @@ from seqco.common.errors import UserError
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Write to the path that this gives. It is flushed to the disk and then renamed, so a crash leaves old or new."""
-    partial = path.absolute().with_name(path.absolute().name + ".partial")
+    place = path.resolve()
+    partial = place.with_name(f".{place.name}.partial")
     try:
+        shutil.rmtree(partial, ignore_errors=True)  # a folder that a killed process left
         yield partial
         for written in partial.iterdir() if partial.is_dir() else [partial]:
             with open(written, "r+b") as file:
                 os.fsync(file.fileno())
-        os.replace(partial, path)
+        os.replace(partial, place)
     except (OSError, RuntimeError) as error:  # torch.save wraps a full disk in a RuntimeError
         cause = getattr(error, "strerror", None) or getattr(error.__context__, "strerror", error)
         raise UserError(f"could not write {path} ({cause}), so it is as it was; check the disk, then retry") from None
