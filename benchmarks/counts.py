@@ -37,7 +37,11 @@ class Counter(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), options: Any = None) -> Any:
         name = operator.overloadpacket.__name__
-        by_mask = name.startswith("index") and isinstance(args[1], list) and any(getattr(one, "dtype", 0) == torch.bool for one in args[1])
+        by_mask = (
+            name.startswith("index")
+            and isinstance(args[1], list)
+            and any(getattr(one, "dtype", 0) == torch.bool for one in args[1])
+        )
         self.calls += 1
         self.launches += not operator.is_view and name != "_unsafe_view"
         self.waits += by_mask or name in ("_local_scalar_dense", "nonzero", "equal")
@@ -73,7 +77,9 @@ def counts(layers: int) -> dict[str, tuple[float, ...]]:
     searches: dict[str, Callable[[int], Any]] = {
         "a step of sampling": lambda steps: sample(bart, x, torch.rand(4, steps)),
         "a step of beam search": lambda steps: beam_search(bart, x, Decoding(4, 2.0, 200, steps, 3)),
-        "a length in SeqCopyNet's search": lambda steps: search(copynet, vocabulary, sources, copynet_decoding.Decoding(4, 3, steps)),
+        "a length in SeqCopyNet's search": lambda steps: search(
+            copynet, vocabulary, sources, copynet_decoding.Decoding(4, 3, steps)
+        ),
     }
     found = {}
     for name, run in searches.items():  # the difference between two lengths leaves out the start and the end

@@ -81,8 +81,8 @@ class Bart(nn.Module):
         states, mask = self.encode(source), source != PAD
         projected = (layer.cross_attention.keys_values(states) for layer in self.decoder.layers)
         layers = [(keys.contiguous(), values.contiguous()) for keys, values in projected]  # every step reads them
-        shape = (len(source), self.config.heads, steps * hypotheses, self.config.width // self.config.heads)
-        past = [(keys.new_empty(shape), values.new_empty(shape)) for keys, values in layers]
+        heads, size = self.config.heads, self.config.width // self.config.heads
+        past = layers[0][0].new_empty(len(source), 2 * len(layers), heads, steps * hypotheses, size)
         return Cache(layers, mask[:, None], past, mask.new_ones(len(source), hypotheses, 0))
 
     def step(self, tokens: Tensor, cache: "Cache") -> Tensor:
@@ -193,7 +193,7 @@ class Cache:
 
     source: list[KeysValues]  # for each layer, of length S
     source_mask: Tensor  # (B, 1, S)
-    past: list[KeysValues]  # for each layer, allocated once and filled up to length * K
+    past: Tensor  # (B, keys and values of each layer, H, places, D / H): allocated once, filled up to length * K
     ancestry: Tensor  # (B, K, length * K)
     length: int = 0
 
@@ -202,8 +202,8 @@ class Cache:
         documents, hypotheses, _ = self.ancestry.shape
         itself = torch.eye(hypotheses, dtype=torch.bool, device=self.ancestry.device).expand(documents, -1, -1)
         self.ancestry, self.length = torch.cat([self.ancestry, itself], dim=2), self.length + 1
-        used = self.ancestry.size(2)
-        return [(keys[:, :, :used], values[:, :, :used]) for keys, values in self.past]
+        used = self.past[:, :, :, : self.ancestry.size(2)].unbind(1)
+        return list(zip(used[0::2], used[1::2]))
 
     def follow(self, parents: Tensor) -> None:
         """Hypothesis k of document b now continues hypothesis `parents[b, k]`."""
@@ -223,8 +223,7 @@ class Cache:
             return rows[: len(kept)]
 
         self.source = [(close_up(keys), close_up(values)) for keys, values in self.source]
-        self.past = [(close_up(keys), close_up(values)) for keys, values in self.past]
-        self.source_mask, self.ancestry = close_up(self.source_mask), close_up(self.ancestry)
+        self.source_mask, self.past, self.ancestry = map(close_up, (self.source_mask, self.past, self.ancestry))
         return close_up(torch.arange(len(going), device=going.device))
 
 

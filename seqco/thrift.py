@@ -146,8 +146,7 @@ class Dropout(nn.Dropout):
             return super().forward(input)
         draws = torch.empty(input.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
         uniform = draws.view(torch.int16)[: input.numel()].view(input.shape)  # from -2**15 up to 2**15
-        kept = uniform.float().ge_(self.p * 2**16 - 2**15)  # as floats, which multiply faster than booleans
-        return input * kept.div_(1 - self.p).to(input.dtype)
+        return (input * (uniform >= math.ceil(self.p * 2**16) - 2**15)).mul_(1 / (1 - self.p))  # a byte a value is kept
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:

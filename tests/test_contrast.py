@@ -2,6 +2,7 @@ import pytest
 import torch
 from helpers import our_copy, random_batch, reference_bart, their_logits
 
+from benchmarks.ranking import ranking_loss
 from seqco import SimilarityLoss
 from seqco.bart import EOS, PAD, Bart, BartConfig
 from seqco.collapse import collapse_check, retrieval, similarities, tell_of_collapse
@@ -187,3 +188,16 @@ def test_what_is_built():
     heads = [*seqco.contrast.projection.parameters(), *seqco.similarity.parameters()]
     assert sum(weight.numel() for weight in heads) == 12_592_128
     assert not hasattr(seqco.target_bart, "decoder")
+
+
+def test_the_ranking_loss_equals_its_formula():
+    torch.manual_seed(0)
+    scores, quality = torch.randn(3, 4), torch.randint(3, (3, 4)) / 2
+    hinges = [
+        max(0, 0.7 * (q[i] - q[j]) - (s[i] - s[j]))
+        for s, q in zip(scores.tolist(), quality.tolist())
+        for i in range(4)
+        for j in range(4)
+        if q[i] > q[j]
+    ]
+    assert ranking_loss(scores, quality, 0.7).item() == pytest.approx(sum(hinges) / len(hinges))

@@ -2,10 +2,11 @@
 
 import gzip
 import json
+import re
 
 import pytest
 import torch
-from helpers import our_logits, their_logits, until_end
+from helpers import our_logits, their_logits, until_end, write
 from hypothesis import given
 from test_tokenizer import TEXTS
 from transformers import AutoTokenizer, BartForConditionalGeneration
@@ -13,6 +14,7 @@ from transformers import AutoTokenizer, BartForConditionalGeneration
 import seqco
 from copynet.sources import checked, encode_source
 from copynet.words import tokens_of
+from examples import t5
 from seqco.__main__ import main
 from seqco.bart import PAD
 from seqco.common.batches import pad
@@ -102,3 +104,10 @@ def test_xsum_scores(data, system, expected, capsys):
     main(["score", f"{data}/xsum/{system}-test-output.txt", f"{data}/xsum/gold-test-sentences.txt", "--json"])
     report = json.loads(capsys.readouterr().out)
     assert [report[name] for name in ("rouge1", "rouge2", "rougeL")] == pytest.approx(expected, abs=0.05)
+
+
+def test_the_loss_trains_another_model(tmp_path, capsys):
+    pairs = [{"document": f"The mill in town {n} shut after a flood.", "summary": f"Mill {n} shut."} for n in range(4)]
+    t5.main(write(tmp_path / "pairs.jsonl", "\n".join(map(json.dumps, pairs))), 5)
+    first, *_, last = (re.findall(r"\d+\.\d+", line) for line in capsys.readouterr().out.splitlines())
+    assert all(float(after) < float(before) for before, after in zip(first, last, strict=True))

@@ -1,4 +1,4 @@
-"""SIGTERM and Ctrl-C, turned into a request that the training loop looks at between updates."""
+"""SIGTERM, Ctrl-C and a scheduler's SIGUSR1, turned into a request that the training loop looks at between updates."""
 
 import signal
 from collections.abc import Callable, Iterator
@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 from seqco.common.processes import World
 
-SIGNALS = (signal.SIGINT, signal.SIGTERM)
+SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGUSR1")]
 
 
 @contextmanager
