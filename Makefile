@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-real lint wheel-check
+.PHONY: demo test test-real test-notebooks lint wheel-check
 
 demo: .venv/required
 	$(BIN)/python train_seqco.py
@@ -10,9 +10,12 @@ demo: .venv/required
 test: .venv/development
 	$(BIN)/python -m pytest -q
 
-# Downloads bart-base and bart-large-cnn (2 GB). Tests on real data also need SEQCO_DATA: see docs/data.md.
+# Downloads bart-base, bart-large-cnn and t5-small (2.4 GB). Tests on real data also need SEQCO_DATA: see docs/data.md.
 test-real: .venv/development
 	$(BIN)/python -m pytest -q -m real
+
+test-notebooks: .venv/development
+	$(BIN)/python -m pytest -q -m notebook
 
 lint: .venv/development
 	$(BIN)/ruff check .

@@ -178,12 +178,10 @@ def set_up(run: RunFolder, settings: "Settings", world: World) -> tuple[Data, Ge
     start = start or (load_generator(settings.init, world.device) if settings.init else None)
     for name in ("copy", "longest_span", "selective_gate", "selective_read", "base_forms"):
         value = getattr(start.model.config if start else settings, name)
-        check(
-            getattr(settings, name) == value, f"{settings.init} has {flag_name(name)} {value}; give this run the same"
-        )
-    files = run.data_files(
-        settings.train, settings.valid, settings.test, lambda: toy_splits(settings.preset == "toy-hard")
-    )
+        differs = f"{settings.init} has {flag_name(name)} {value}; give this run the same"
+        check(getattr(settings, name) == value, differs)
+    toy = partial(toy_splits, hard=settings.preset == "toy-hard")
+    files = run.data_files(settings.train, settings.valid, settings.test, toy)
     read = partial(read_examples, reading=wanted_by(settings), answer_field=settings.answer_field)
     first = list(islice(read(files[0][0], answers=True), 100))
     questions = start.asks_questions if start else asks_questions(first, bool(settings.answer_field))
@@ -208,10 +206,8 @@ def set_up(run: RunFolder, settings: "Settings", world: World) -> tuple[Data, Ge
 
 def new_generator(data: Data, questions: bool, features: Sequence[str], settings: "Settings") -> Generator:
     limit = settings.max_source_length or Decoding.max_source_length
-    pairs = (
-        (encode_source(one, limit, bool(settings.tokenized)), target_words(one, bool(settings.tokenized)))
-        for one in data.train.sample()
-    )
+    tokenized = bool(settings.tokenized)
+    pairs = ((encode_source(one, limit, tokenized), target_words(one, tokenized)) for one in data.train.sample())
     vocabulary = learn_vocabulary(pairs, settings.vocab_size, settings.output_size, features, settings.copy != "none")
     sizes: dict[str, Any] = dict(vocab_size=len(vocabulary.words), output_size=vocabulary.output_size)
     tag_counts = tuple(len(tags) + 1 for tags in vocabulary.tags.values())
@@ -274,6 +270,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "toy-hard": TOY,
     "own-data": OURS | dict(from_data=MEASURED),
     "squad-cpu": SMALL | dict(steps=6000, valid_every=2000, length_penalty=1.8),
+    "squad-hour": OURS | dict(base_forms=True, steps=9000, valid_every=3000, length_penalty=1.3),
     "squad": SQUAD,
     "gigaword": SQUAD | dict(
         vocab_size=50_000, output_size=50_000, features=("none",), tokenized=True,
@@ -284,6 +281,8 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 def usual_preset(typed: Mapping[str, Any]) -> str:
     """The toy knows 100 words, which is too few for anything but its own data."""
+    if "init" in typed:
+        notice(f"{typed['init']} has no config.json beside it, so this run gets the toy's settings; give a --preset")
     if "train" not in typed or "vocab_size" in typed or "init" in typed:
         return "toy"
     notice("no --preset: your own data gets --preset own-data")

@@ -1,6 +1,6 @@
 """Draw the walk-throughs' pictures from real runs, into docs/pictures.
 
-python benchmarks/pictures.py similarity NAME=RUN...      SeqCo runs with a y-gen term
+python benchmarks/pictures.py similarity NAME=RUN...      SeqCo runs with a similarity term
 python benchmarks/pictures.py copying RUN                 a SeqCopyNet that asks questions
 """
 
@@ -26,19 +26,22 @@ EXAMPLE = Example("Ada Lovelace published her notes on the Analytical Engine in 
 def similarity(*named_runs: str) -> None:
     panels = []
     for name, _, run in (named.rpartition("=") for named in named_runs):
-        panels.append((name, "y-gen", [json.loads(line) for line in Path(run, "log.jsonl").read_text().splitlines()]))
+        log = [json.loads(line) for line in Path(run, "log.jsonl").read_text().splitlines()]
+        panels.append((name, next(key.partition("/")[0] for key in log[0] if key.endswith("/matched")), log))
     draw_similarities(panels, "similarity.png")
 
 
 def draw_similarities(panels: Sequence[tuple[str, str, list[dict[str, Any]]]], file: str) -> None:
     """A panel is a title, a pair and a run's log."""
     rows, columns = math.ceil(len(panels) / 4), min(len(panels), 4)
-    figure = Figure(figsize=(3 * columns, 2.8 * rows), layout="constrained")
+    figure = Figure(figsize=(max(10, 3 * columns), 2.8 * rows), layout="constrained")
     for number, (title, pair, log) in enumerate(panels):
         axes = figure.add_subplot(rows, columns, number + 1)
-        for kind, style in (("matched", "-"), ("mismatched", "--")):
-            axes.plot([line["step"] for line in log], [line[f"{pair}/{kind}"] for line in log], style, label=kind)
-        axes.set(title=title, xlabel="update", ylabel="" if number % columns else "similarity", ylim=(-0.2, 1.05))
+        for kind, label, style in (("matched", "to its own partner", "-"), ("mismatched", "to another's", "--")):
+            axes.plot([line["step"] for line in log], [line[f"{pair}/{kind}"] for line in log], style, label=label)
+        axes.set(
+            title=title, xlabel="update", ylabel="" if number % columns else "a text's similarity", ylim=(-0.5, 1.05)
+        )
         axes.grid(alpha=0.3)
     figure.axes[0].legend()
     figure.savefig(PICTURES / file, dpi=100)

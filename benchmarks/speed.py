@@ -63,14 +63,16 @@ def compare(flags: argparse.Namespace, title: str, contenders: dict[str, Callabl
 def decode(flags: argparse.Namespace) -> None:
     folder = str(ROOT / "runs/ctranslate2")
     workload(flags, "convert_ctranslate2", folder=folder)()
-    contenders = ours(flags, "seqco, batch 8", "decode_ours", count=16)
+    contenders = ours(flags, "seqco, batch 8", "decode_ours", count=flags.articles)
     for kind in ("float32", "int8"):
         contenders[f"CTranslate2 {kind}, batch 8"] = workload(
-            flags, "decode_ctranslate2", count=16, folder=folder, kind=kind
+            flags, "decode_ctranslate2", count=flags.articles, folder=folder, kind=kind
         )
     for batch in flags.peer_batches:
-        contenders[f"transformers, batch {batch}"] = workload(flags, "decode_transformers", count=16, batch=batch)
-    compare(flags, "bart-large-cnn, beam 4, 16 articles", contenders)
+        contenders[f"transformers, batch {batch}"] = workload(
+            flags, "decode_transformers", count=flags.articles, batch=batch
+        )
+    compare(flags, f"bart-large-cnn, beam 4, {flags.articles} articles", contenders)
 
 
 def start(flags: argparse.Namespace) -> None:
@@ -90,7 +92,7 @@ def start(flags: argparse.Namespace) -> None:
 
 
 def profile(flags: argparse.Namespace) -> None:
-    for count in (16, 1):
+    for count in (flags.articles, 1):
         found = workload(flags, "profile_decoding", count=count)()
         print(f"\n| {count} articles | seconds | GFLOP/s | GB/s of weights or keys |\n|---|---|---|---|")
         for name, (seconds, flops, read) in found["parts"].items():
@@ -155,6 +157,7 @@ if __name__ == "__main__":
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--rounds", type=int, default=1, help="the median is reported")
+    parser.add_argument("--articles", type=int, default=16, help="that are decoded")
     parser.add_argument("--beside", type=Path, metavar="CHECKOUT", help="time another version of this project too")
     parser.add_argument("--peer-batches", type=int, nargs="+", default=[1, 4], help="for transformers' decoding")
     arguments = parser.parse_args()

@@ -88,7 +88,7 @@ def measure(corpus: Corpus, questions: bool) -> dict[str, Any]:
     steps = min(max(4 * per_epoch, 600), 30 * per_epoch)
     return dict(
         max_source_length=min(source, 400), max_target_length=min(target, 200), max_length=min(target, 200),
-        length_penalty=1.5 if questions else 1.0, batch_size=batch_size, steps=steps,
+        length_penalty=1.3 if questions else 1.0, batch_size=batch_size, steps=steps,
         valid_every=min(2000, math.ceil(steps / 4)), log_every=min(100, math.ceil(steps / 30)),
     )  # fmt: skip
 

@@ -1,7 +1,6 @@
 """A model's name to a folder on this machine, by way of the Hugging Face hub's cache."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from seqco.common.errors import UserError, check, optional
@@ -19,18 +18,20 @@ def fetch(name: str) -> Path:
     hub.logging.set_verbosity_error()
 
     def download(file: str, revision: str) -> Path | None:
-        with suppress(hub.errors.RemoteEntryNotFoundError):
+        """None only if the server says that it has no such file. Any other failure is raised."""
+        try:
             return Path(hub.hf_hub_download(name, file, revision=revision))
+        except hub.errors.EntryNotFoundError as error:
+            response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+            if getattr(response, "status_code", None) != 404:
+                raise
         return None
 
     try:
         cached = hub.try_to_load_from_cache(name, "config.json")
         if isinstance(cached, str) and is_whole(Path(cached).parent):
             return Path(cached).parent
-        with suppress(
-            hub.errors.RemoteEntryNotFoundError
-        ):  # with no network this fails at once; a download keeps trying
-            hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"))
+        hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"))  # fails at once, where a download would retry
         if (config := download("config.json", "main")) is None:
             raise UserError(f"{name} is neither a folder here nor a model on the hub; check the name")
         read_config(read_json(config), name)

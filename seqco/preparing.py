@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,17 @@ def trainable(start: Summarizer, dropout: float, checkpoint_activations: bool, l
     return Summarizer(bart, start.tokenizer, decoding)
 
 
+def report_loss(weights: Mapping[str, float], negatives: int, presets_weight: float | None) -> None:
+    notice("loss: " + " + ".join(["nll", *(f"{weight:g} {pair}" for pair, weight in weights.items())]))
+    if negatives:
+        notice(f"each pair is scored against {negatives} negatives, which the paper does not do")
+    if presets_weight in weights.values():
+        notice(
+            "that weight is our estimate from the authors' one script, which trains x-gen on CNN/DailyMail; "
+            "the paper states --contrast-weight 0.5"
+        )
+
+
 def report_cuts(examples: Sequence[Example], tokenizer: Tokenizer, source_limit: int, target_limit: int) -> None:
     for part, texts, limit in (
         ("source", [example.source for example in examples], source_limit),
@@ -64,7 +75,7 @@ def measure(corpus: Corpus, summarizer: Summarizer, typed: Options, on_gpu: bool
     """The settings that `--preset finetune` takes from the data. They fit 95% of sources and nearly all targets."""
     examples, most = corpus.sample(2_000_000), summarizer.bart.config.positions
     sources = [len(summarizer.tokenizer.encode(one.source, most)) for one in examples]
-    targets = [len(summarizer.tokenizer.encode(" ".join(one.targets[0].split()), most)) for one in examples]
+    targets = [len(summarizer.target_ids(one.targets[0], most)) for one in examples]
     source, (short, long) = (
         int(np.percentile(sources, 95, method="higher")),
         np.percentile(targets, [5, 99]).astype(int).tolist(),

@@ -1,11 +1,11 @@
 """Drawing ŷ for training: for one update, as in the paper, or for several in one go (`--sample-every`)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import torch
 
 from seqco.bart import PAD
-from seqco.common.batches import chunks, pad, seed_from
+from seqco.common.batches import Batches, chunks, pad, seed_from
 from seqco.common.corpus import Corpus
 from seqco.common.processes import World
 from seqco.search import sample
@@ -36,8 +36,8 @@ class Sampler:
             found.update(zip(keys, drawn))
         return [found[key] for key in sources]
 
-    def draw_for(self, batches: Mapping[int, Sequence[int]], corpus: Corpus) -> Samples:
+    def draw_for(self, steps: range, batches: Batches, corpus: Corpus) -> Samples:
         """Each process draws a share and gets them all, so that a run can resume with another number of processes."""
-        keys = [(step, index) for step, batch in batches.items() for index in batch]
+        keys = [(step, index) for step in steps for index in batches[step]]
         drawn = iter(self.world.unshare(self.draw({key: corpus[key[1]].source for key in self.world.share(keys)})))
-        return {step: {index: next(drawn) for index in batch} for step, batch in batches.items()}
+        return {step: {index: next(drawn) for index in batches[step]} for step in steps}

@@ -88,6 +88,9 @@ class Summarizer(Model):
     def source_ids(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, self.decoding.max_source_length)
 
+    def target_ids(self, text: str, limit: int) -> list[int]:
+        return self.tokenizer.encode(" ".join(text.split()), limit)  # on one line, as outputs are
+
     def results(self, examples: Sequence[Example], batch_size: int) -> list[Result]:
         limit, whole = self.decoding.max_source_length, [one.source for one in examples]
         parts = [even_parts(text, self.tokenizer, limit) if self.finish.split_long else [text] for text in whole]

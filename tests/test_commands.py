@@ -147,6 +147,7 @@ def score(tmp_path, capsys):
         (("o", f"{MILL} {TOWN}"), ("r.jsonl", json.dumps({"a": [MILL, TOWN]})), "--target-field a --join-targets"),
         (("o.jsonl", json.dumps({"id": 1, "output": MILL})), ("r", MILL), ""),
         (("o.csv", f"text,summary,Output\nx,y,'- {MILL}"), ("r", f"- {MILL}"), ""),
+        (("o.csv", "Yes, it shut in May.\n"), ("r", "Yes, it shut in May."), ""),
         (("o.json", json.dumps([MILL])), ("r.json", json.dumps({"a": {"summary": MILL}})), ""),
         (("o.source", "新的大桥今天上午正式通车。"), ("o.target", "新的大桥今天上午正式通车。"), "--limited-recall"),
         (("o", f"{TOWN[:-1]} .<q>{MILL[:-1]} ."), ("r", f"<t> {TOWN[:-1]} . </t> <t> {MILL[:-1]} . </t>"), ""),
@@ -156,7 +157,7 @@ def score(tmp_path, capsys):
             "--encoding cp1252",
         ),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_the_right_thing_is_scored(kind, score, outputs, references, flags):
     report = score(kind, outputs, references, *flags.split())

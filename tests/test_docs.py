@@ -14,7 +14,7 @@ import train_copynet
 import train_seqco
 from seqco.common.presets import trainer_parser
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 PARSERS = {
     "seqco": seqco.__main__.build_parser(),
     "copynet": copynet.__main__.build_parser(),

@@ -53,6 +53,13 @@ def pad(rows: Sequence[Sequence[int]], filler: int, device: torch.device | str =
     return torch.from_numpy(padded).to(device)
 
 
+def micro_batches(
+    columns: Sequence[Sequence[Sequence[int]]], size: int, filler: int, device: torch.device
+) -> list[list[Tensor]]:
+    """For each pass, a padded tensor from each column of rows."""
+    return [[pad(rows, filler, device) for rows in part] for part in zip(*(chunks(rows, size) for rows in columns))]
+
+
 def seed_from(*numbers: int) -> int:
     """One well-mixed seed from several numbers, such as (seed, step, example)."""
     return int(np.random.SeedSequence([len(numbers), *numbers]).generate_state(1)[0])

@@ -96,6 +96,7 @@ class Log:
         print(f"{'validation':12}" + "".join(f"{name:>10}" for name in result))
         for label, row in {"start": start, **baselines, "result": result}.items():
             print(f"{label:12}" + "".join(f"{row[name]:10.2f}" for name in result))
+        metric = metric if result[metric] != start[metric] else next(iter(result))
         if result[metric] < start[metric]:
             print(
                 f"Training made the model worse: {metric} fell from {start[metric]:.2f} to {result[metric]:.2f}. "

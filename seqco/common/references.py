@@ -1,12 +1,15 @@
 """What `score` reads: references that may have no sources, and a system's outputs."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from seqco.common.corpus import scorable
 from seqco.common.errors import check
-from seqco.common.examples import Example, aligned, read_examples
+from seqco.common.examples import Example, aligned, kind_of, read_examples
 from seqco.common.fields import Wanted, listed
+from seqco.common.lines import TextFile
+from seqco.common.records import STARTS_JSON
 from seqco.common.scores import check_length
 from seqco.common.sheets import unescaped
 
@@ -28,15 +31,26 @@ def read_outputs(name: str, examples: Sequence[Example], encoding: str | None) -
     """Plain lines, or the column `output` of a table."""
     wanted = Wanted(encoding=encoding, needs_source=False, finds_partners=False, remembered={"target_field": "output"})
     outputs = []
-    for row in read_examples(name, wanted):
+    for row in plain_lines(name, encoding, len(examples)) or read_examples(name, wanted):
         names = [key.strip().casefold() for key in row.record]
         has_outputs = "output" in names or not names or (len(names) == 1 and names[0] in wanted.known_names())
         check(has_outputs, f"{row.place}: the fields are {listed(row.record)}; name the one to score `output`")
         text = " ".join(row.targets) if "output" in names or row.targets else row.source
         check_length(text, row.place)
-        outputs.append(unescaped(text) if Path(name).suffix.lower() == ".csv" else text)
+        outputs.append(unescaped(text) if row.record and Path(name).suffix.lower() == ".csv" else text)
     while len(outputs) > len(examples) and not outputs[-1].strip():
         outputs.pop()
     counts = f"{name} has {len(outputs):,} lines and {examples[0].place.rpartition(', ')[0]} has {len(examples):,}"
     check(len(outputs) == len(examples), f"{counts} examples; they must match one to one")
     return outputs
+
+
+def plain_lines(name: str, encoding: str | None, count: int) -> list[Example]:
+    """`evaluate --outputs` writes one output a line, even into a file that is named like a table."""
+    if not Path(name).is_file() or kind_of(Path(name)) in ("unknown", "parquet"):
+        return []
+    lines = list(TextFile(Path(name), encoding).lines())
+    first = next(filter(str.strip, lines), "")
+    has_fields = STARTS_JSON.match(first) or re.search(r'(?i)^\["|(^|[,;\t"])output("|[,;\t]|$)', first)
+    is_plain = len(lines) == count and not has_fields
+    return [Example(line, place=f"{name}, line {n}") for n, line in enumerate(lines, 1) if is_plain]
