@@ -7,12 +7,14 @@ Each finished run leaves a small file in benchmarks/results and is not run again
 
 import argparse
 import csv
+import gzip
 import json
 import platform
 import sys
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -33,6 +35,9 @@ PRECISION = "--precision bf16"
 TASKS = {
     "squad": "train_copynet.py --preset squad-cpu --steps 4100 --valid-every 4100",
     "compression": "train_copynet.py --preset squad-cpu --steps 560 --valid-every 560 --vocab-size 50000",
+    "place": "train_copynet.py --preset squad-hour --steps 2050 --valid-every 2050",
+    "wikisplit": "train_copynet.py --preset squad-cpu --steps 420 --valid-every 420 --tokenized "
+    "--beam 4 --no-repeat-ngram 0 --max-length 100",
     "scitldr": "train_seqco.py --preset scitldr --steps 80 --valid-every 80 --save-every 80 --micro-batch-size 8 "
     + PRECISION,
 }
@@ -46,6 +51,14 @@ SYSTEMS = {  # seeds, flags
     "compression-unk_ps": (1, "--copy word --objective gold"),
     "compression-s2s+att": (1, "--copy none --objective gold"),
     "compression-seass": (1, "--copy none --objective gold --selective-gate"),
+    "compression-place-span": (1, "--selective-read --tidy"),
+    "compression-place-word": (1, "--selective-read --tidy --copy word --objective gold"),
+    "wikisplit-span": (1, ""),
+    "wikisplit-place-span": (1, "--selective-read --tidy"),
+    "wikisplit-place-word": (1, "--selective-read --tidy --copy word --objective gold"),
+    "place-span": (3, ""),
+    "place-word": (3, "--copy word --objective gold"),
+    "place-marginal-word": (1, "--copy word"),
     "scitldr-nll": (3, "--contrast none"),
     "scitldr-y-gen": (3, "--contrast y-gen=0.008"),
     "scitldr-y-gen-literal": (3, "--contrast y-gen=0.5"),
@@ -56,7 +69,12 @@ SYSTEMS = {  # seeds, flags
     "scitldr-both": (1, "--contrast x-y=0.008 y-gen=0.008"),
 }
 # Decoding is chosen on `tuning`, the start of the dev set: by each SeqCopyNet run, and once for all SeqCo runs.
-PENALTIES = [f"--length-penalty {penalty}" for penalty in (0.5, 1, 1.5, 2, 2.5)]
+PENALTIES = {
+    "squad": (0.5, 1, 1.5, 2, 2.5),
+    "compression": (0.5, 1, 1.5, 2, 2.5),
+    "place": (1, 1.3, 1.6),
+    "wikisplit": (0.5, 1, 1.5),
+}
 LENGTHS = [f"--min-length {length} --length-penalty {penalty}" for length in (12, 20, 28) for penalty in (1, 2)]
 CHOOSES_FOR_ALL = "scitldr-nll-0"
 # The `scitldr` preset takes the λ of the one with the higher mean ROUGE-2 on the whole dev set.
@@ -76,14 +94,26 @@ def prepare(data: Path, folder: Path) -> dict[str, dict[str, Path]]:
     for split, part in (("test", rows[:1000]), ("train", rows[1000:-500]), ("dev", rows[-500:])):
         with open(folder / f"compression-{split}.csv", "w", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows([header, *part])
+    tune, valid, test = (wikisplit_pairs(data, name) for name in ("tune", "validation", "test"))
+    for split, pairs in (("train", tune + valid[:4000]), ("tuning", valid[4000::2]), ("test", test[::5])):
+        (folder / f"wikisplit-{split}.jsonl").write_text("".join(pairs))
+    squad = {split: nqg / f"dev.txt.shuffle.{split}.source.txt" for split in ("dev", "test")}
+    squad |= {"train": data / "squad/train-v1.1.json.gz", "tuning": folder / "squad.source.txt"}
     return {
-        "squad": {split: nqg / f"dev.txt.shuffle.{split}.source.txt" for split in ("dev", "test")}
-        | {"train": data / "squad/train-v1.1.json.gz", "tuning": folder / "squad.source.txt"},
+        "squad": squad,
+        "place": squad,
+        "wikisplit": {split: folder / f"wikisplit-{split}.jsonl" for split in ("train", "tuning", "test")},
         "compression": {split: folder / f"compression-{split}.csv" for split in ("train", "dev", "test")}
         | {"tuning": folder / "compression-dev.csv"},
         "scitldr": {split: scitldr / f"{split}.jsonl" for split in ("train", "dev", "test")}
         | {"tuning": folder / "scitldr.jsonl"},
     }
+
+
+def wikisplit_pairs(data: Path, name: str) -> list[str]:
+    with gzip.open(data / f"wikisplit/{name}.tsv.gz", "rt", encoding="utf-8") as file:
+        rows = [line.rstrip("\n").replace(" <::::> ", " ").split("\t") for line in file]
+    return [json.dumps({"source": source, "target": target}) + "\n" for source, target in rows]
 
 
 def evaluate(paper: str, model: Path | str, file: Path, flags: str = "", *more: Any) -> Result:
@@ -97,11 +127,23 @@ def tune(paper: str, run: Path, file: Path, choices: Sequence[str], metric: str)
 
 
 def score_copynet(task: str, run: Path, files: Mapping[str, Path]) -> Result:
-    result = tune("copynet", run, files["tuning"], PENALTIES, "bleu" if task == "squad" else "rouge2")
-    for split in ("dev", "test"):
-        result[split] = evaluate("copynet", run, files[split], result["decoding"])
-        result[f"{split} greedy"] = evaluate("copynet", run, files[split], "--beam 1")
+    choices = [f"--length-penalty {penalty}" for penalty in PENALTIES[task]]
+    result = tune("copynet", run, files["tuning"], choices, "rouge2" if task == "compression" else "bleu")
+    (outputs := run / "test.txt").unlink(missing_ok=True)
+    result["test"] = evaluate("copynet", run, files["test"], result["decoding"], "--outputs", outputs)
+    result["test greedy"] = evaluate("copynet", run, files["test"], "--beam 1")
     return result
+
+
+def compare_with_words(all_files: Mapping[str, Mapping[str, Path]], folder: Path) -> None:
+    """Add to the result of each run with spans a paired test against its twin that copies single words."""
+    for path in RESULTS.glob("*place-span-?.json"):
+        result, task = json.loads(path.read_text()), path.stem.partition("-")[0]
+        ours, other = (folder / path.stem.replace("span", kind) / "test.txt" for kind in ("span", "word"))
+        if ours.exists() and other.exists() and "against" not in result:
+            flags = ["--json", "--against", other, *["--tokenized"] * (task == "wikisplit")]
+            report = json.loads(python("-m", "copynet", "score", ours, all_files[task]["test"], *flags))
+            save(path, result | {"against": report["against"]})
 
 
 def score_seqco(run: Path, files: Mapping[str, Path], decoding: str, splits: Sequence[str]) -> Result:
@@ -148,6 +190,11 @@ def best_prefix(files: Mapping[str, Path]) -> None:
     save(RESULTS / "compression-prefix-0.json", result)
 
 
+def unchanged_source(files: Mapping[str, Path]) -> None:
+    result = {"decoding": "", "test": evaluate("copynet", "prefix-1000", files["test"], "--tokenized")}
+    save(RESULTS / "wikisplit-source-0.json", result)
+
+
 def save(path: Path, result: Result) -> None:
     rounded = json.loads(json.dumps(result), parse_float=lambda text: float(f"{float(text):.5g}"))
     lines = (f"{json.dumps(key)}: {json.dumps(value, separators=(',', ':'))}" for key, value in rounded.items())
@@ -165,15 +212,14 @@ if __name__ == "__main__":
     files = prepare(arguments.data.resolve(), folder / "data")
     RESULTS.mkdir(exist_ok=True)
     names = [f"{system}-{seed}" for seed in range(3) for system, (seeds, _) in SYSTEMS.items() if seed < seeds]
-    names = [name for name in [*names, "compression-prefix-0"] if not (RESULTS / f"{name}.json").exists()]
+    work = {name: partial(experiment, name, files, folder, lock) for name in names} | {
+        "compression-prefix-0": partial(best_prefix, files["compression"]),
+        "wikisplit-source-0": partial(unchanged_source, files["wikisplit"]),
+    }
+    wanted = [name for name in work if any(fnmatch(name, pattern) for pattern in arguments.only)]
     with ThreadPoolExecutor(arguments.lanes) as lanes:
-        jobs = [
-            lanes.submit(experiment, name, files, folder, lock)
-            if "prefix" not in name
-            else lanes.submit(best_prefix, files["compression"])
-            for name in names
-            if any(fnmatch(name, pattern) for pattern in arguments.only)
-        ]
+        jobs = [lanes.submit(work[name]) for name in wanted if not (RESULTS / f"{name}.json").exists()]
     for job in jobs:
         job.result()
+    compare_with_words(files, folder)
     write_tables()

@@ -45,7 +45,8 @@ class Output(NamedTuple):
 
     def result(self, show_spans: bool, remarks: Sequence[tuple[str, str]] = (), score: float = 0) -> Result:
         text = self.text(show_spans)
-        return Result(text, self.tokens(), remarks, self.word_counts(), [{"output": text, "score": round(score, 4)}])
+        row = {"output": text, "score": round(score, 4)}
+        return Result(text, self.tokens(), remarks, self.word_counts(), [row], actions=len(self.pieces))
 
 
 def spell(action: Action, source: Source, vocabulary: Vocabulary) -> list[Word]:

@@ -7,14 +7,16 @@ Shapes: B examples, N negatives, I tokens, D width.
 
 from collections.abc import Iterator, Sequence
 from itertools import islice, repeat
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+from seqco.bart import Attention
 from seqco.common.processes import World
-from seqco.contrast import PAIRS, SeqCo, View, Views, represent
+from seqco.contrast import PAIRS, AlignedCosine, SeqCo, View, Views, represent
 
 TEMPERATURE = 0.1
 
@@ -22,6 +24,11 @@ Vectors = dict[str, Tensor]  # one example's target views, each (I, D), without 
 
 
 class SeqCoWithNegatives(SeqCo):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        if isinstance(self.similarity, AlignedCosine):
+            start_aligned(self.similarity.align)
+
     def forward(
         self, x: Tensor, y: Tensor, gen: Tensor | None = None, candidates: Sequence[Views] = ()
     ) -> dict[str, Tensor]:
@@ -35,6 +42,17 @@ class SeqCoWithNegatives(SeqCo):
             back = pick_own(self.similarity, online[j], [views[i] for views in candidates])
             sums[pair] = (forth + back).sum()
         return sums
+
+
+@torch.no_grad()
+def start_aligned(align: Attention) -> None:
+    """Make each token attend to those like it. From random weights, vectors of length 1 give scores near 0: Eq. 9
+    then returns a text's mean vector, which is too blurred to tell apart stories that differ in a name."""
+    width = len(align.query.weight)
+    gain = (align.heads * (width / align.heads) ** 0.5 / TEMPERATURE) ** 0.5  # a score is about cos / TEMPERATURE
+    for linear, scale in ((align.query, gain), (align.key, gain), (align.value, 1), (align.output, 1)):
+        linear.weight.copy_(scale * torch.eye(width))
+        linear.bias.zero_()
 
 
 def pick_own(similarity: nn.Module, online: View, candidates: Sequence[View]) -> Tensor:

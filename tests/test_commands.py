@@ -50,6 +50,7 @@ def test_score_repeats_evaluate(kind, runs, pairs, tmp_path, capsys):
     MAINS[kind](["score", kept, pairs, "--json", "--against", kept])
     scored = json.loads(capsys.readouterr().out)
     assert scored.pop("against")["p"]["rouge1"] == 1
+    assert 0 < evaluated.pop("output_actions", evaluated["output_words"]) <= evaluated["output_words"]
     assert sum(evaluated.pop("word_shares", {"": 100}).values()) == pytest.approx(100)
     assert scored == evaluated and scored["n"] == 23 and 0 < scored["rouge1"] < 100
     assert "exists" in error_of(MAINS[kind], "evaluate", runs[kind], pairs, "--outputs", kept)

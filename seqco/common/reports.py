@@ -21,7 +21,8 @@ def print_test(examples: Sequence[Example], results: Sequence[Result], scorer: S
 
 def report_on(results: Sequence[Result], scorer: Scorer, against: Sequence[str] | None = None) -> dict[str, Any]:
     shares = word_shares(result.word_counts for result in results)
-    return scorer.report([result.scored for result in results], against) | ({"word_shares": shares} if shares else {})
+    copying = {"word_shares": shares, "output_actions": sum(result.actions for result in results) / len(results)}
+    return scorer.report([result.scored for result in results], against) | (copying if shares else {})
 
 
 def word_shares(counts: Iterable[Mapping[str, int]]) -> dict[str, float]:
@@ -47,6 +48,8 @@ def print_report(report: dict[str, Any], as_json: bool = False) -> None:
         print(line)
     lengths = f"{report['output_words']:.1f} an output, {report['reference_words']:.1f} a reference"
     print(f"words: {lengths}; empty outputs: {report['empty_outputs']}")
+    if "output_actions" in report:
+        print(f"decoder actions: {report['output_actions']:.1f} an output")
     for key, title in (("novel_ngrams", "novel n-grams, by n"), ("word_shares", "output words")):
         if key in report:
             print(f"{title}: " + ", ".join(f"{name}: {share:.1f}%" for name, share in report[key].items()))

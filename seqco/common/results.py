@@ -26,6 +26,7 @@ class Result(NamedTuple):
     word_counts: Mapping[str, int] = {}  # how its words were written
     rows: Sequence[Mapping[str, Any]] = ()  # for --out, if there is more than the text
     lines: Sequence[Sequence[str]] = ()  # for standard output, likewise, each as its cells
+    actions: int = 0  # that wrote it, where one action can write several words
 
 
 class Model:
