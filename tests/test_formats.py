@@ -1,4 +1,4 @@
-"""Run folders must keep opening. Those in format-1 are never made again: a new format gets a folder of its own.
+"""Run folders must keep opening. The stored ones are never made again: a new format gets a folder of its own.
 
 Each was stopped after update 40 of 44. KIND.json has what the code that wrote it generated, and the unbroken run's
 last four losses.
@@ -18,21 +18,21 @@ import train_seqco
 pytestmark = pytest.mark.parametrize("kind", ["seqco", "copynet"])
 
 
-@pytest.fixture
-def expected(kind, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(ROOT / "tests/format-1", tmp_path / "copy"))
+@pytest.fixture(params=["format-1", "format-2"])
+def expected(request, kind, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests" / request.param, tmp_path / "copy"))
     with open(f"{kind}.json") as file:
         return json.load(file)
 
 
 @pytest.mark.parametrize("checkpoint", ["best.pt", "last.pt"])
-def test_format_1_generates_what_it_did(kind, expected, checkpoint):
+def test_a_stored_run_generates_what_it_did(kind, expected, checkpoint):
     model = (seqco if kind == "seqco" else copynet).load(f"{kind}/{checkpoint}", device="cpu")
     generate = model.summarize if kind == "seqco" else model.generate
     assert generate(list(expected["outputs"])) == list(expected["outputs"].values())
 
 
-def test_format_1_resumes_as_if_unbroken(kind, expected):
+def test_a_stored_run_resumes_as_if_unbroken(kind, expected):
     before = read_log(kind)
     (train_seqco if kind == "seqco" else train_copynet).main(["--out", kind, "--resume"])
     log = read_log(kind)
