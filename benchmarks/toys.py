@@ -21,9 +21,9 @@ TRAINED = {  # seeds, flags
     "hard-paper": (5, "--preset toy-hard"),
     "hard-negatives": (5, "--preset toy-hard --contrast x-y --negatives 7"),
 }
-SECOND_STAGE = {  # of hard-nll, by ranking.py. The two take about the same time
-    "hard-more-nll": (5, "--weight 0 --steps 450"),
-    "hard-ranking": (5, "--weight 1 --steps 100"),
+SECOND_STAGE = {  # of hard-nll, by ranking.py. The two take about the same time, and were chosen on validation data
+    "hard-more-nll": (5, "--weight 0 --steps 550 --dropout 0.1"),
+    "hard-ranking": (5, "--weight 1 --steps 100 --dropout 0.1 --learning-rate 0.001"),
 }
 
 

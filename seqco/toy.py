@@ -69,7 +69,7 @@ def toy_splits(hard: bool = False) -> dict[str, list[tuple[str, str]]]:
     """No two stories share a summary, so the test set cannot be answered from memory."""
     choose = random.Random(0)
     documents = {
-        summary: document for document, summary in (story(choose, hard) for _ in range(3700 if hard else 20_000))
+        summary: document for document, summary in (story(choose, hard) for _ in range(2200 if hard else 20_000))
     }
     pairs = [(document, summary) for summary, document in documents.items()]
     return {"valid": pairs[:200], "test": pairs[200:700], "train": pairs[700:]}
