@@ -270,7 +270,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "toy-hard": TOY,
     "own-data": OURS | dict(from_data=MEASURED),
     "squad-cpu": SMALL | dict(steps=6000, valid_every=2000, length_penalty=1.8),
-    "squad-hour": OURS | dict(base_forms=True, steps=8000, valid_every=4000, length_penalty=1.3),
+    "squad-hour": OURS | dict(base_forms=True, steps=8000, valid_every=4000, beam=12, length_penalty=1.3),
     "squad": SQUAD,
     "gigaword": SQUAD | dict(
         vocab_size=50_000, output_size=50_000, features=("none",), tokenized=True,

@@ -35,7 +35,7 @@ PRECISION = "--precision bf16"
 TASKS = {
     "squad": "train_copynet.py --preset squad-cpu --steps 4100 --valid-every 4100",
     "compression": "train_copynet.py --preset squad-cpu --steps 560 --valid-every 560 --vocab-size 50000",
-    "place": "train_copynet.py --preset squad-hour --steps 2050 --valid-every 2050",
+    "place": "train_copynet.py --preset squad-hour --steps 1400 --valid-every 1400 --beam 6",
     "wikisplit": "train_copynet.py --preset squad-cpu --steps 420 --valid-every 420 --tokenized "
     "--beam 4 --no-repeat-ngram 0 --max-length 100",
     "scitldr": "train_seqco.py --preset scitldr --steps 80 --valid-every 80 --save-every 80 --micro-batch-size 8 "
@@ -52,10 +52,11 @@ SYSTEMS = {  # seeds, flags
     "compression-s2s+att": (1, "--copy none --objective gold"),
     "compression-seass": (1, "--copy none --objective gold --selective-gate"),
     "compression-place-span": (1, "--selective-read --tidy"),
-    "compression-place-word": (1, "--selective-read --tidy --copy word --objective gold"),
+    "compression-place-word": (1, "--selective-read --tidy --copy word"),
+    "compression-place-unk_ps": (1, "--selective-read --tidy --copy word --objective gold"),
     "wikisplit-span": (1, ""),
     "wikisplit-place-span": (1, "--selective-read --tidy"),
-    "wikisplit-place-word": (1, "--selective-read --tidy --copy word --objective gold"),
+    "wikisplit-place-word": (1, "--selective-read --tidy --copy word"),
     "place-span": (3, ""),
     "place-word": (3, "--copy word --objective gold"),
     "place-marginal-word": (1, "--copy word"),
@@ -72,7 +73,7 @@ SYSTEMS = {  # seeds, flags
 PENALTIES = {
     "squad": (0.5, 1, 1.5, 2, 2.5),
     "compression": (0.5, 1, 1.5, 2, 2.5),
-    "place": (1, 1.3, 1.6),
+    "place": (1.3, 1.6),
     "wikisplit": (0.5, 1, 1.5),
 }
 LENGTHS = [f"--min-length {length} --length-penalty {penalty}" for length in (12, 20, 28) for penalty in (1, 2)]

@@ -28,6 +28,16 @@ COMPRESSION = {
     "unk_ps": "UNK_PS",
     "seass": "SEASS",
     "seqcopynet": "SeqCopyNet",
+    "place-unk_ps": "UNK_PS, with ours",
+    "place-word": "words, marginal, with ours",
+    "place-span": "spans, marginal, with ours",
+}
+PLACE = {"word": "NQG+", "marginal-word": "words, marginal", "span": "spans, marginal"}
+WIKISPLIT = {
+    "source": "the source, unchanged",
+    "span": "spans",
+    "place-word": "words, with ours",
+    "place-span": "spans, with ours",
 }
 SCITLDR = {
     "nll": "NLL alone",
@@ -52,23 +62,38 @@ def each(runs: Sequence[Result], split: str, metric: str) -> str:
     return ", ".join(f"{run[split][metric]:.2f}" for run in runs if split in run)
 
 
-def rouges(report: Result | None) -> str:
-    return " / ".join(f"{report[name]:.2f}" for name in ROUGES) if report else ""
+def actions(run: Result) -> str:
+    return f"{run['test']['output_actions']:.1f}" if "output_actions" in run["test"] else ""
+
+
+def gain(runs: Sequence[Result], metric: str) -> str:
+    tests = (run["against"] for run in runs if "against" in run)
+    return ", ".join(f"{test['difference'][metric]:+.2f} (p = {test['p'][metric]:.3f})" for test in tests)
 
 
 def squad() -> Iterator[list[str]]:
-    yield ["BLEU-4, by seed", "length penalty", "dev, greedy", "dev, beam", "test, greedy", "test, beam"]
+    yield ["test BLEU-4, by seed", "greedy", "beam"]
     for label, runs in finished("squad", SQUAD):
-        penalties = ", ".join(run["decoding"].split()[-1] for run in runs)
-        splits = ("dev greedy", "dev", "test greedy", "test")
-        yield [label, penalties, *(each(runs, split, "bleu") for split in splits)]
+        yield [label, each(runs, "test greedy", "bleu"), each(runs, "test", "bleu")]
+
+
+def with_actions(task: str, labels: dict[str, str], metric: str, title: str) -> Iterator[list[str]]:
+    yield [title, "greedy", "beam", "actions an output", "gain over single words"]
+    for label, runs in finished(task, labels):
+        scores = each(runs, "test greedy", metric), each(runs, "test", metric)
+        yield [label, *scores, actions(runs[0]), gain(runs, metric)]
+
+
+def place() -> Iterator[list[str]]:
+    return with_actions("place", PLACE, "bleu", "test BLEU-4, by seed")
 
 
 def compression() -> Iterator[list[str]]:
-    yield ["ROUGE-1 / 2 / L, test", "chosen on dev", "greedy", "beam", "95% interval of its ROUGE-2"]
-    for label, [run] in finished("compression", COMPRESSION):
-        interval = "{:.1f} to {:.1f}".format(*run["test"]["intervals"]["rouge2"])
-        yield [label, f"`{run['decoding']}`", rouges(run.get("test greedy")), rouges(run["test"]), interval]
+    return with_actions("compression", COMPRESSION, "rouge2", "test ROUGE-2")
+
+
+def wikisplit() -> Iterator[list[str]]:
+    return with_actions("wikisplit", WIKISPLIT, "bleu", "test BLEU-4")
 
 
 def bootstrap(runs: Sequence[Result]) -> tuple[np.ndarray, np.ndarray]:
@@ -90,14 +115,6 @@ def scitldr() -> Iterator[list[str]]:
         yield [label, str(len(runs)), *row, *(paired if label != SCITLDR["nll"] else ["", ""])]
 
 
-def scitldr_details() -> Iterator[list[str]]:
-    yield ["", "dev ROUGE-2, by seed", "test ROUGE-2, by seed", "novel 1- / 2- / 3-grams, %", "seconds an update"]
-    for label, runs in finished("scitldr", SCITLDR):
-        novel = " / ".join(f"{np.mean([run['test']['novel_ngrams'][n] for run in runs]):.1f}" for n in "123")
-        seconds = np.median([8 / line["examples_per_second"] for run in runs for line in run["log"][1:]])
-        yield [label, each(runs, "dev", "rouge2"), each(runs, "test", "rouge2"), novel, f"{seconds:.1f}"]
-
-
 def similarity_panels() -> Iterator[tuple[str, str, list[Result]]]:
     for label, runs in finished("scitldr", SCITLDR):
         pairs = [name.removesuffix("/matched") for name in runs[0]["log"][0] if name.endswith("/matched")]
@@ -114,7 +131,7 @@ def markdown(rows: Iterable[list[str]]) -> str:
 def write_tables() -> None:
     page = ROOT / "docs/results.md"
     text = page.read_text("utf-8")
-    for table in (squad, compression, scitldr, scitldr_details):
+    for table in (squad, place, compression, wikisplit, scitldr):
         marked = rf"(?<=<!-- {table.__name__} -->\n\n)(\|.*\n)+"
         text = re.sub(marked, markdown(table()), text)
     page.write_text(text, "utf-8")

@@ -35,8 +35,8 @@ class Log:
                 self.bar.update()
                 if times is not None:
                     times.append(time.perf_counter() - self.started)
-                    if sum(times) > 30 or len(times) == max(2, min(20, steps // 10)):
-                        each = statistics.mean(times[1:] or times)  # the first is slow
+                    if len(times) >= max(2, min(20, steps // 10)) or (len(times) > 2 and sum(times) > 30):
+                        each = statistics.mean(times[1:])  # the first is slow
                         left = duration(each * (steps - step))
                         notice(f"the other {steps - step:,} updates will take about {left}, plus validation")
                         times = None
