@@ -1,7 +1,7 @@
 """A generated corpus for sentence summarization. Its names are random syllables, new in every sentence.
 
 No vocabulary can hold them, so a model gets a summary right only by copying the right names, whole.
-In the hard corpus a word recurs within a name, so the word just written does not say which comes next.
+In the hard corpus a word recurs within a name, so a single word does not say where it was copied from.
 """
 
 import random
