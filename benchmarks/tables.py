@@ -48,6 +48,8 @@ SCITLDR = {
     "cls": "y–ŷ, [CLS]",
     "decoder": "y–ŷ, f^D",
     "both": "x–y and y–ŷ",
+    "x-y-literal": "x–y, λ = 0.5",
+    "negatives": "x–y, λ = 0.5, 7 negatives",
 }
 
 
