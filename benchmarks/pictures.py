@@ -20,7 +20,7 @@ from copynet.pictures import explain
 from seqco.common.examples import Example
 
 PICTURES = Path(__file__).parent.parent / "docs/pictures"
-EXAMPLE = Example("Ada Lovelace published her notes on the Analytical Engine in 1843.", answer="1843")
+EXAMPLE = Example("Ada Lovelace described the Analytical Engine in 1843.", answer="1843")
 
 
 def similarity(*named_runs: str) -> None:
