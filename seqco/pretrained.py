@@ -188,6 +188,7 @@ def write_pretrained(folder: Path, bart: Bart, tokenizer: Tokenizer, decoding: D
     weights["final_logits_bias"] = weights.pop("model.final_logits_bias")[None]
     config = {key: getattr(bart.config, field) for field, key in CONFIG_NAMES.items()} | fixed_settings(bart.config)
     config |= {"model_type": "bart", "architectures": ["BartForConditionalGeneration"], "is_encoder_decoder": True}
+    config["normalize_before"] = False  # transformers ignores it, but CTranslate2's converter needs it
     # split_special_tokens: a literal "</s>" in a text stays text there too.
     words = {"tokenizer_class": "BartTokenizer", "model_max_length": decoding.max_source_length}
     words |= {

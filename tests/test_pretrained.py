@@ -127,7 +127,7 @@ def test_export_generates_the_same_in_transformers(runs, tmp_path, caplog, monke
     with warnings.catch_warnings(action="error"):
         tokenizer, theirs = AutoTokenizer.from_pretrained(out), AutoModelForSeq2SeqLM.from_pretrained(out)
         generated = theirs.generate(**tokenizer(texts, padding=True, return_tensors="pt"))
-    assert not caplog.records
+    assert not caplog.records and theirs.config.normalize_before is False  # CTranslate2 reads that
     assert until_end(generated) == ours.search(texts, ours.decoding, 2)
     assert seqco.load(out).decoding == ours.decoding
 
