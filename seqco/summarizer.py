@@ -34,7 +34,7 @@ Ranked = list[tuple[float, list[int]]]
 TOO_LONG = "sources", "were cut at --max-source-length: --split-long (split_long=True) reads them whole"
 TOO_SHORT = (
     "sources",
-    "are shorter than the least summary, so the model must invent text: lower --min-length (min_length)",
+    "are shorter than a summary must be, so the model must invent text: lower --min-length (min_length)",
 )
 
 

@@ -33,7 +33,7 @@ class Log:
                 self.started = time.perf_counter()
                 yield step
                 self.bar.update()
-                if times is not None:
+                if times is not None and step < steps:
                     times.append(time.perf_counter() - self.started)
                     if len(times) >= max(2, min(20, steps // 10)) or (len(times) > 2 and sum(times) > 30):
                         each = statistics.mean(times[1:])  # the first is slow
