@@ -79,23 +79,23 @@ def squad() -> Iterator[list[str]]:
         yield [label, each(runs, "test greedy", "bleu"), each(runs, "test", "bleu")]
 
 
-def with_actions(task: str, labels: dict[str, str], metric: str, title: str) -> Iterator[list[str]]:
-    yield [title, "greedy", "beam", "actions an output", "gain over single words"]
+def with_actions(task: str, labels: dict[str, str], metric: str, title: str, twin: str) -> Iterator[list[str]]:
+    yield [title, "greedy", "beam", "actions an output", f"gain over {twin}"]
     for label, runs in finished(task, labels):
         scores = each(runs, "test greedy", metric), each(runs, "test", metric)
         yield [label, *scores, actions(runs[0]), gain(runs, metric)]
 
 
 def place() -> Iterator[list[str]]:
-    return with_actions("place", PLACE, "bleu", "test BLEU-4, by seed")
+    return with_actions("place", PLACE, "bleu", "test BLEU-4, by seed", "NQG+")
 
 
 def compression() -> Iterator[list[str]]:
-    return with_actions("compression", COMPRESSION, "rouge2", "test ROUGE-2")
+    return with_actions("compression", COMPRESSION, "rouge2", "test ROUGE-2", "single words")
 
 
 def wikisplit() -> Iterator[list[str]]:
-    return with_actions("wikisplit", WIKISPLIT, "bleu", "test BLEU-4")
+    return with_actions("wikisplit", WIKISPLIT, "bleu", "test BLEU-4", "single words")
 
 
 def bootstrap(runs: Sequence[Result]) -> tuple[np.ndarray, np.ndarray]:
