@@ -41,6 +41,7 @@ TASKS = {
     "scitldr": "train_seqco.py --preset scitldr --steps 80 --valid-every 80 --save-every 80 --micro-batch-size 8 "
     + PRECISION,
 }
+ONE_EPOCH = "--steps 249 --valid-every 83 --valid-size 200 --log-every 25"
 SYSTEMS = {  # seeds, flags
     "squad-marginal": (2, "--copy span --objective marginal"),
     "squad-gold": (2, "--copy span --objective gold"),
@@ -70,7 +71,19 @@ SYSTEMS = {  # seeds, flags
     "scitldr-cls": (1, "--contrast y-gen=0.008 --similarity cls"),
     "scitldr-decoder": (1, "--contrast y-gen-decoder=0.008"),
     "scitldr-both": (1, "--contrast x-y=0.008 y-gen=0.008"),
+    "scitldr-epoch-nll": (1, f"--contrast none {ONE_EPOCH}"),
+    "scitldr-epoch-x-gen": (1, f"--contrast x-gen=0.008 {ONE_EPOCH}"),
 }
+# Second stages of RANKING_START, by ranking.py. All but the first take about the same time.
+RANKING_START = "scitldr-epoch-nll-0"
+RANKING = {
+    "ranking-start-0": "--steps 0",
+    "ranking-beam-0": "--steps 60 --weight 10 --beam",
+    "ranking-gentle-beam-0": "--steps 60 --weight 2 --beam",
+    "ranking-more-nll-0": "--steps 200 --weight 0 --dropout 0.1",
+    "ranking-samples-0": "--steps 48 --weight 2",
+}
+TESTED = ("ranking-more-nll-0", "ranking-beam-0")  # the control, and the best dev ROUGE-1
 # Decoding is chosen on `tuning`, the start of the dev set: by each SeqCopyNet run, and once for all SeqCo runs.
 PENALTIES = {
     "squad": (0.5, 1, 1.5, 2, 2.5),
@@ -168,7 +181,7 @@ def processor() -> str:
 def experiment(name: str, all_files: Mapping[str, Mapping[str, Path]], folder: Path, choosing: Lock) -> None:
     task, (system, _, seed) = name.partition("-")[0], name.rpartition("-")
     flags, files, run = SYSTEMS[system][1], all_files[task], folder / name
-    command = f"{TASKS[task]} {flags} --seed {seed} --valid-size 16"
+    command = f"{TASKS[task]} --valid-size 16 {flags} --seed {seed}"
     python(*command.split(), "--train", files["train"], "--valid", files["tuning"], "--out", run, "--resume", threads=1)
     if task == "scitldr":
         with choosing:
@@ -184,6 +197,17 @@ def experiment(name: str, all_files: Mapping[str, Mapping[str, Path]], folder: P
     log = [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
     save(RESULTS / f"{name}.json", {"command": command, "processor": processor(), **result, "log": log})
     print(f"{name} is done", flush=True)
+
+
+def second_stage(name: str, files: Mapping[str, Path], folder: Path) -> None:
+    (run := folder / name).mkdir(exist_ok=True)
+    flags = f"--bf16 --batch-size 8 --length 50 --learning-rate 2e-5 {RANKING[name]}"
+    if not (seconds := run / "seconds").exists():
+        places = folder / RANKING_START, files["train"], run / "last.pt"
+        seconds.write_text(python("benchmarks/ranking.py", *places, *flags.split(), threads=1))
+    decoding = json.loads((RESULTS / "scitldr-decoding.json").read_text())["decoding"]
+    result = score_seqco(run, files, decoding, ("dev", "test") if name in TESTED else ("dev",))
+    save(RESULTS / f"{name}.json", {"flags": flags, "seconds": float(seconds.read_text()), **result})
 
 
 def best_prefix(files: Mapping[str, Path]) -> None:
@@ -219,6 +243,7 @@ if __name__ == "__main__":
         "compression-prefix-0": partial(best_prefix, files["compression"]),
         "wikisplit-source-0": partial(unchanged_source, files["wikisplit"]),
     }
+    work |= {name: partial(second_stage, name, files["scitldr"], folder) for name in RANKING}
     wanted = [name for name in work if any(fnmatch(name, pattern) for pattern in arguments.only)]
     with ThreadPoolExecutor(arguments.lanes) as lanes:
         jobs = [lanes.submit(work[name]) for name in wanted if not (RESULTS / f"{name}.json").exists()]
