@@ -14,7 +14,7 @@ from seqco.common.scores import p_values, resampled
 RESULTS = ROOT / "benchmarks/results"
 Result = dict[str, Any]
 
-ROUGES = ("rouge1", "rouge2", "rougeL")
+ROUGES = ("ROUGE-1", "ROUGE-2", "ROUGE-L")
 SQUAD = {
     "s2s+att": "s2s+att",
     "nqg": "NQG",
@@ -50,6 +50,14 @@ SCITLDR = {
     "both": "x–y and y–ŷ",
     "x-y-literal": "x–y, λ = 0.5",
     "negatives": "x–y, λ = 0.5, 7 negatives",
+}
+EPOCH = {"nll": "NLL alone", "x-gen": "x–ŷ"}
+RANKING = {
+    "start": "no second stage",
+    "more-nll": "more NLL",
+    "beam": "a beam's four, weight 10",
+    "gentle-beam": "a beam's four, weight 2",
+    "samples": "four samples, weight 2",
 }
 
 
@@ -98,27 +106,50 @@ def wikisplit() -> Iterator[list[str]]:
     return with_actions("wikisplit", WIKISPLIT, "bleu", "test BLEU-4", "single words")
 
 
-def bootstrap(runs: Sequence[Result]) -> tuple[np.ndarray, np.ndarray]:
-    """The (3,) test ROUGE averaged over seeds, and its resamples."""
-    examples = np.mean([run["test"]["examples"] for run in runs], axis=0)
+def bootstrap(runs: Sequence[Result], split: str) -> tuple[np.ndarray, np.ndarray]:
+    """The (3,) ROUGE averaged over seeds, and its resamples."""
+    examples = np.mean([run[split]["examples"] for run in runs], axis=0)
     return examples.mean(0), resampled(examples, lambda rows: rows.mean(0))
 
 
+def compared(runs: Sequence[Result], baseline: Sequence[Result], split: str, rouge: int) -> list[str]:
+    """The three scores, then a paired test of ROUGE-`rouge`."""
+    scores, samples = bootstrap(runs, split)
+    row = [f"{score:.2f} ± {1.96 * spread:.1f}" for score, spread in zip(scores, samples.std(0))]
+    # Against the same seeds, which decide the examples that a run sees.
+    base, base_samples = bootstrap(baseline[: len(runs)], split)
+    difference, differences = (scores - base)[rouge - 1], (samples - base_samples)[:, rouge - 1]
+    paired = [f"{difference:+.2f} ± {1.96 * differences.std():.1f}", f"{p_values(difference, differences):.2f}"]
+    return row + (["", ""] if runs is baseline else paired)
+
+
 def scitldr() -> Iterator[list[str]]:
-    yield ["test, mean of the seeds", "seeds", "ROUGE-1", "ROUGE-2", "ROUGE-L", "ROUGE-2 less NLL's", "p"]
+    yield ["test, mean of the seeds", "seeds", *ROUGES, "ROUGE-2 less NLL's", "p"]
     systems = dict(finished("scitldr", SCITLDR))
     for label, runs in systems.items():
-        scores, samples = bootstrap(runs)
-        row = [f"{score:.2f} ± {1.96 * spread:.1f}" for score, spread in zip(scores, samples.std(0))]
-        # Against the same seeds, which decide the examples that a run sees.
-        base, base_samples = bootstrap(systems[SCITLDR["nll"]][: len(runs)])
-        difference, differences = (scores - base)[1], (samples - base_samples)[:, 1]
-        paired = [f"{difference:+.2f} ± {1.96 * differences.std():.1f}", f"{p_values(difference, differences):.2f}"]
-        yield [label, str(len(runs)), *row, *(paired if label != SCITLDR["nll"] else ["", ""])]
+        yield [label, str(len(runs)), *compared(runs, systems[SCITLDR["nll"]], "test", 2)]
+
+
+def epoch() -> Iterator[list[str]]:
+    yield ["", "dev ROUGE-2 after 83, 166 and 249 updates", "test ROUGE-1", *ROUGES[1:], "ROUGE-2 less NLL's", "p"]
+    systems = dict(finished("scitldr-epoch", EPOCH))
+    for label, runs in systems.items():
+        course = ", ".join(f"{line['valid/rouge2']:.2f}" for line in runs[0]["log"] if "valid/rouge2" in line)
+        yield [label, course, *compared(runs, systems[EPOCH["nll"]], "test", 2)]
+
+
+def ranking() -> Iterator[list[str]]:
+    yield ["", "words", *ROUGES, "ROUGE-1 less more NLL's", "p"]
+    systems = dict(finished("ranking", RANKING))
+    for split in ("dev", "test"):
+        for label, runs in systems.items():
+            if split in runs[0]:
+                words = f"{runs[0][split]['output_words']:.1f}"
+                yield [f"{split}: {label}", words, *compared(runs, systems[RANKING["more-nll"]], split, 1)]
 
 
 def similarity_panels() -> Iterator[tuple[str, str, list[Result]]]:
-    for label, runs in finished("scitldr", SCITLDR):
+    for label, runs in finished("scitldr", SCITLDR | {"epoch-x-gen": "x–ŷ, a whole epoch"}):
         pairs = [name.removesuffix("/matched") for name in runs[0]["log"][0] if name.endswith("/matched")]
         for pair in pairs:
             yield f"{label}: {pair}" if len(pairs) > 1 else label, pair, runs[0]["log"]
@@ -133,7 +164,7 @@ def markdown(rows: Iterable[list[str]]) -> str:
 def write_tables() -> None:
     page = ROOT / "docs/results.md"
     text = page.read_text("utf-8")
-    for table in (squad, place, compression, wikisplit, scitldr):
+    for table in (squad, place, compression, wikisplit, scitldr, epoch, ranking):
         marked = rf"(?<=<!-- {table.__name__} -->\n\n)(\|.*\n)+"
         text = re.sub(marked, markdown(table()), text)
     page.write_text(text, "utf-8")
