@@ -191,6 +191,7 @@ def set_up(run: RunFolder, settings: "Settings", world: World) -> tuple[Data, Ge
     answers = questions or (is_old and any(example.has_fields for example in first))
     prepare = partial(checked_as_format_1 if is_old else checked, needs_answer=needs_answers)
     data = load_data(*files, settings.valid_size, lambda name: counting_misplaced(read(name, answers=answers)), prepare)
+    data = data.with_fewer(settings.train_size, settings.seed)
     settings = fitted(settings, len(data.train), lambda: measure(data.train, questions))
     torch.manual_seed(settings.seed)
     generator = (start or new_generator(data, questions, features, settings)).using(pick(Options, settings), True)

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from seqco.common.errors import UserError, check, notice
 from seqco.common.examples import Example
 from seqco.common.fields import how_to_name_references
@@ -65,6 +67,16 @@ class Data:
     train: Corpus
     valid: list[Example]  # the fixed subset that validation decodes
     test: list[Example]
+
+    def with_fewer(self, size: int | None, seed: int) -> "Data":
+        """With `size` of the training examples. For one seed, a smaller set lies within a larger one."""
+        if size is None:
+            return self
+        check(size <= len(self.train), f"--train-size is over the {len(self.train):,} examples to train on; lower it")
+        fewer = Corpus()
+        for index in np.random.default_rng(seed).permutation(len(self.train))[:size]:
+            fewer.append(self.train[index])
+        return Data(fewer, self.valid, self.test)
 
     def digests(self) -> dict[str, str]:
         """Fingerprints of the content, so that a resumed run notices changed data and tolerates moved files."""

@@ -35,6 +35,7 @@ class Training(Flags):
 
     preset: str = flag("toy", "a whole set of defaults, which the other flags override")
     train: tuple[str, ...] = flag((), "training examples; the toy generates its own", metavar="FILE")
+    train_size: int | None = flag(None, "train on so many of them, which --seed draws", low=1)
     valid: str | None = flag(None, "validation examples; without them, some are held out", metavar="FILE")
     test: str | None = flag(None, "examples on which to score the best checkpoint at the end", metavar="FILE")
     out: str | None = flag(None, "the run folder; without it, a new one under runs/", metavar="RUN")
