@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+ANOTHER := name another Python, as in: make $(MAKECMDGOALS) PYTHON=python3.12
+TORCH := $(BIN)/python -m pip install -q --no-deps -c requirements.txt torch
 
 .PHONY: demo test test-real test-notebooks lint wheel-check
 
@@ -26,7 +28,13 @@ wheel-check:
 	PYTHON=$(PYTHON) bash .ci/check-wheel
 
 .venv/required: requirements.txt
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2> /dev/null \
+		|| { echo "error: $(PYTHON) is not Python 3.11 or later; $(ANOTHER)" >&2; exit 1; }
+	@# An environment that is made here and gets no torch is removed, or it would keep its Python at the next try.
+	@test -d .venv || { $(PYTHON) -m venv .venv && $(TORCH) 2> .venv/pip.log; } || { \
+		if grep -qs "No matching distribution" .venv/pip.log && ! grep -q Retrying .venv/pip.log; \
+		then echo "error: pip has no torch for $(PYTHON) on this machine (an Intel Mac has none); $(ANOTHER)"; \
+		else tail -n 1 .venv/pip.log; fi >&2; rm -rf .venv; exit 1; }
 	$(BIN)/python -m pip install -q -r requirements.txt
 	touch $@
 
