@@ -1,4 +1,5 @@
 import json
+import re
 import resource
 import shutil
 import signal
@@ -50,8 +51,14 @@ def test_score_repeats_evaluate(kind, runs, pairs, tmp_path, capsys):
     MAINS[kind](["score", kept, pairs, "--json", "--against", kept])
     scored = json.loads(capsys.readouterr().out)
     assert scored.pop("against")["p"]["rouge1"] == 1
-    assert 0 < evaluated.pop("output_actions", evaluated["output_words"]) <= evaluated["output_words"]
-    assert sum(evaluated.pop("word_shares", {"": 100}).values()) == pytest.approx(100)
+    if kind == "copynet":  # only a model knows its actions. The brackets that it shows are a second count of them
+        copynet_main(["generate", runs[kind], pairs, "--show-spans"])
+        actions = [
+            len(action.split()) * (action[0] == "[") for action in re.findall(r"\[.*?]|\S+", capsys.readouterr().out)
+        ]
+        words = [actions.count(0), actions.count(1), sum(size for size in actions if size > 1)]
+        assert evaluated.pop("output_actions") == len(actions) / 23
+        assert list(evaluated.pop("word_shares").values()) == pytest.approx([100 * n / sum(words) for n in words])
     assert scored == evaluated and scored["n"] == 23 and 0 < scored["rouge1"] < 100
     assert "exists" in error_of(MAINS[kind], "evaluate", runs[kind], pairs, "--outputs", kept)
 

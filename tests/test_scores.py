@@ -154,6 +154,21 @@ def test_a_score_depends_on_its_own_example_alone(examples, on_tokens, limited_r
     assert scorer.totals(same) == pytest.approx([100] * 5)
 
 
-@pytest.mark.parametrize("piece", ["a.", "aa.A", ". ", "。", "<q>", "@", "?", " "])
-def test_splitting_a_long_text(piece):
-    assert sentence_ends(piece * 100_000)[-1] == 100_000 * len(piece)  # a quadratic rule would never finish
+@pytest.mark.parametrize(
+    ("piece", "end"),
+    [
+        ("a.", None),
+        ("aa.Aa", 3),
+        (". ", 1),
+        ("It is. ", 6),
+        ("好。", 2),
+        ("<q>", 3),
+        ("。", None),
+        ("@", None),
+        ("?", None),
+    ],
+)
+def test_splitting_a_long_text(piece, end):
+    text = piece * 30_000 + "Ab"  # a quadratic rule would never finish
+    expected = [len(text) - 2] if piece == "。" else list(range(end, len(text) - 1, len(piece))) if end else []
+    assert sentence_ends(text) == [*expected, len(text)]

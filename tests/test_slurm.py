@@ -26,7 +26,7 @@ train_seqco.main()
 """
 
 
-def test_the_job_saves_and_then_requeues(runs, pairs, tmp_path):
+def test_the_job_saves_and_then_requeues(runs, pairs, tmp_path, capfd):
     write(tmp_path / "train_seqco.py", SLOW_TRAINER)
     write(tmp_path / ".venv/bin/activate", f'PATH="{tmp_path}/bin:{Path(sys.executable).parent}:$PATH"')
     scontrol = 'if [ $1 = show ]; then echo 127.0.0.1; else echo "$@" $(ls runs/y-gen/*.pt) > requeued; fi'
@@ -45,7 +45,7 @@ def test_the_job_saves_and_then_requeues(runs, pairs, tmp_path):
             "GPUS": "2",
             "PORT": str(free.getsockname()[1]),
         }
-    flags = [*TINY["seqco"], "--init", runs["seqco"], "--log-every", "1000"]
+    flags = [*TINY["seqco"], "--init", runs["seqco"], "--save-every", "1000"]
     log = tmp_path / "runs/y-gen/log.jsonl"
     with subprocess.Popen(
         ["bash", ROOT / "examples/cnndm.sbatch", *flags], cwd=tmp_path, env=os.environ | slurm
@@ -55,4 +55,6 @@ def test_the_job_saves_and_then_requeues(runs, pairs, tmp_path):
             time.sleep(0.1)
         job.send_signal(signal.SIGUSR1)
     assert (tmp_path / "requeued").read_text() == "requeue 7 runs/y-gen/last.pt\n"
-    assert torch.load(tmp_path / "runs/y-gen/last.pt")["step"] >= read_log(log.parent)[-1]["step"]
+    saved = torch.load(tmp_path / "runs/y-gen/last.pt")
+    assert saved["step"] == read_log(log.parent)[-1]["step"] and saved["log"] == read_log(log.parent)
+    assert f"saved after update {saved['step']};" in capfd.readouterr().err
