@@ -14,6 +14,7 @@ from seqco.common.plots import draw_curves
 from seqco.common.writing import replacing, write_text
 
 MAX_SKIPPED = 10  # updates in a row with a non-finite gradient
+DRAW_EVERY = 30  # seconds at least, as drawing takes longer than many of a toy's updates
 
 
 class Log:
@@ -23,6 +24,7 @@ class Log:
         self.folder, self.lines, self.writes = folder, lines, writes
         self.examples, self.seconds, self.skipped = 0, 0.0, 0
         self.start_scores: Mapping[str, float] = {}  # of a pretrained model, before update 1
+        self.next_drawing = time.monotonic() + DRAW_EVERY
 
     def updates(self, done: int, steps: int) -> Iterator[int]:
         """The updates still to make, with a progress bar."""
@@ -40,6 +42,7 @@ class Log:
                         left = duration(each * (steps - step))
                         notice(f"the other {steps - step:,} updates will take about {left}, plus validation")
                         times = None
+        self.draw()
 
     def count_update(self, step: int, examples: int, grad_norm: float) -> None:
         self.examples, self.seconds = self.examples + examples, self.seconds + time.perf_counter() - self.started
@@ -106,6 +109,11 @@ class Log:
     def write(self) -> None:
         if self.writes:
             write_text(self.folder / "log.jsonl", "".join(json.dumps(line) + "\n" for line in self.lines))
+        if time.monotonic() > self.next_drawing:
+            self.draw()
+
+    def draw(self) -> None:
+        self.next_drawing = time.monotonic() + DRAW_EVERY
         if self.writes and self.lines and importlib.util.find_spec("matplotlib"):
             with replacing(self.folder / "curves.png") as partial:
                 draw_curves(self.lines, partial)

@@ -2,7 +2,7 @@
 
 import io
 import json
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -35,7 +35,6 @@ class Training(Flags):
 
     preset: str = flag("toy", "a whole set of defaults, which the other flags override")
     train: tuple[str, ...] = flag((), "training examples; the toy generates its own", metavar="FILE")
-    train_size: int | None = flag(None, "train on so many of them, which --seed draws", low=1)
     valid: str | None = flag(None, "validation examples; without them, some are held out", metavar="FILE")
     test: str | None = flag(None, "examples on which to score the best checkpoint at the end", metavar="FILE")
     out: str | None = flag(None, "the run folder; without it, a new one under runs/", metavar="RUN")
@@ -58,6 +57,8 @@ class Training(Flags):
     seed: int = flag(0, "decides initial weights, data order, dropout and samples", low=0, high=2**32 - 1)
     from_data: tuple[str, ...] = ()  # the settings that a preset leaves to be measured from the training data
     began_in_format: int = 2  # a run that began in format 1 keeps the data order and the reading rules that it had
+    _: KW_ONLY
+    train_size: int | None = flag(None, "train on only so many of the examples, which --seed draws", low=1)
 
     def pool(self, updates: int) -> int:
         """How many updates' examples are sorted by length together. Format 1 sorted a whole epoch's."""
