@@ -18,7 +18,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, Literal
 
-from seqco.common.launch import exit_on_ctrl_c
+from seqco.common.cli.launch import exit_on_ctrl_c
 
 if __name__ == "__main__":  # before the slow imports
     exit_on_ctrl_c()
@@ -26,12 +26,18 @@ if __name__ == "__main__":  # before the slow imports
 import torch
 from torch.nn.parallel import DistributedDataParallel
 
-from copynet.answers import counting_misplaced
 from copynet.decoding import Decoding
-from copynet.generator import Generator, build, load_generator, unpack_generator
+from copynet.inference.generator import Generator, build, load_generator, unpack_generator
+from copynet.inference.overrides import Options
 from copynet.marginal import marginal_loss
-from copynet.options import Options
-from copynet.preparing import (
+from copynet.seq2seq import Config
+from copynet.spans import gold_loss
+from copynet.text.answers import counting_misplaced
+from copynet.text.scoring import TokenScorer
+from copynet.text.sources import ANSWER_FEATURES, FEATURES, NQG_FEATURES, checked, encode_source
+from copynet.toy import toy_splits
+from copynet.training.older_runs import checked_as_format_1
+from copynet.training.preparing import (
     MEASURED,
     asks_questions,
     describe,
@@ -41,28 +47,21 @@ from copynet.preparing import (
     target_of,
     target_words,
 )
-from copynet.released import checked_as_format_1
-from copynet.scoring import TokenScorer
-from copynet.seq2seq import Config
-from copynet.sources import ANSWER_FEATURES, FEATURES, NQG_FEATURES, checked, encode_source
-from copynet.spans import gold_loss
-from copynet.toy import toy_splits
 from copynet.vocabulary import learn_vocabulary
-from seqco.common.batches import Batches, chunks, seed_from
-from seqco.common.corpus import Data, load_data
-from seqco.common.errors import check, notice, one_line_errors
-from seqco.common.examples import Example, read_examples
-from seqco.common.fields import wanted_by
-from seqco.common.flags import flag, flag_name, given, pick
-from seqco.common.folders import RunFolder, claim_folder
-from seqco.common.log import Log
-from seqco.common.plan import announce, announce_extension, is_due, rehearsal, warn_if_on_cpu
-from seqco.common.presets import choose_settings, fitted
-from seqco.common.processes import World, join_world
-from seqco.common.reports import print_test
-from seqco.common.results import results_of
-from seqco.common.settings import Reading, Training
-from seqco.common.stopping import stop_requests
+from seqco.common.cli.errors import check, notice, one_line_errors
+from seqco.common.cli.parser import flag, flag_name, given, pick
+from seqco.common.reading.corpus import Data, load_data
+from seqco.common.reading.examples import Example, read_examples
+from seqco.common.reading.fields import wanted_by
+from seqco.common.running.batches import Batches, chunks, seed_from
+from seqco.common.running.folders import RunFolder, claim_folder
+from seqco.common.running.log import Log
+from seqco.common.running.models import results_of
+from seqco.common.running.plan import announce, announce_extension, is_due, rehearsal, warn_if_on_cpu
+from seqco.common.running.precedence import choose_settings, fitted
+from seqco.common.running.processes import World, join_world, stop_requests
+from seqco.common.running.shared_settings import Reading, Training
+from seqco.common.scoring.printing import print_test
 
 
 def train(run: RunFolder, settings: "Settings", world: World) -> None:

@@ -20,14 +20,14 @@ from copynet import decoding as copynet_decoding
 from copynet.copying import SeqCopyNet
 from copynet.search import search
 from copynet.seq2seq import Config
-from copynet.sources import encode_source
+from copynet.text.sources import encode_source
 from copynet.vocabulary import CONTROL_WORDS, END, Vocabulary
 from seqco.bart import EOS, Bart, BartConfig
-from seqco.common.examples import Example
+from seqco.common.reading.examples import Example
 from seqco.contrast import SeqCo
 from seqco.decoding import Decoding
-from seqco.pretrained import assemble
 from seqco.search import beam_search, sample
+from seqco.weights.pretrained import assemble
 
 STEPS = 64
 

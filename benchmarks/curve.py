@@ -27,9 +27,9 @@ import torch
 
 import seqco
 import train_seqco
-from seqco.common.examples import read_examples
-from seqco.common.scores import text_scorer
-from seqco.common.settings import Reading
+from seqco.common.reading.examples import read_examples
+from seqco.common.running.shared_settings import Reading
+from seqco.common.scoring.scores import text_scorer
 
 RESULTS = Path(__file__).parent / "results/curve.jsonl"
 SYSTEMS = {  # flags, and updates in the time of one with negatives

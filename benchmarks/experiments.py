@@ -24,9 +24,9 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 from launch import ROOT, python
 from tables import RESULTS, Result, write_tables
 
-from seqco.common.examples import read_examples
-from seqco.common.scores import Scorer
-from seqco.common.settings import Reading
+from seqco.common.reading.examples import read_examples
+from seqco.common.running.shared_settings import Reading
+from seqco.common.scoring.scores import Scorer
 
 # ---- The plan. A run is named TASK-SYSTEM-SEED, and its last checkpoint is the one that is scored.
 

@@ -16,8 +16,8 @@ from matplotlib.figure import Figure
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import copynet
-from copynet.pictures import explain
-from seqco.common.examples import Example
+from copynet.inference.explain import explain
+from seqco.common.reading.examples import Example
 
 PICTURES = Path(__file__).parent.parent / "docs/pictures"
 EXAMPLE = Example("Ada Lovelace described the Analytical Engine in 1843.", answer="1843")

@@ -13,12 +13,12 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import copynet
-from copynet.forms import IRREGULAR
 from copynet.search import has_double, ngrams
-from copynet.sources import encode_source
+from copynet.text.forms import IRREGULAR
+from copynet.text.sources import encode_source
 from copynet.tokens import Source
-from seqco.common.examples import read_examples
-from seqco.common.settings import Reading
+from seqco.common.reading.examples import read_examples
+from seqco.common.running.shared_settings import Reading
 
 
 def keeps_tense(question: tuple[str, ...], source: Source) -> bool:

@@ -22,15 +22,15 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import seqco
 from seqco.bart import PAD, Bart
-from seqco.common.batches import pad
-from seqco.common.checkpoints import save_checkpoint
-from seqco.common.examples import read_examples
-from seqco.common.scores import Scorer
-from seqco.common.settings import Reading
+from seqco.common.reading.examples import read_examples
+from seqco.common.running.batches import pad
+from seqco.common.running.checkpoints import save_checkpoint
+from seqco.common.running.shared_settings import Reading
+from seqco.common.scoring.scores import Scorer
 from seqco.contrast import SeqCo
-from seqco.preparing import trainable
 from seqco.search import ranked_hypotheses, sample
-from seqco.summarizer import Summarizer
+from seqco.summaries.summarizer import Summarizer
+from seqco.training.preparing import trainable
 
 
 def ranking_loss(scores: Tensor, quality: Tensor, margin: float) -> Tensor:

@@ -14,10 +14,10 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import seqco
 from seqco.bart import PAD
-from seqco.common.batches import pad
-from seqco.common.checkpoints import load_checkpoint
-from seqco.common.examples import read_examples
-from seqco.common.settings import Reading
+from seqco.common.reading.examples import read_examples
+from seqco.common.running.batches import pad
+from seqco.common.running.checkpoints import load_checkpoint
+from seqco.common.running.shared_settings import Reading
 from seqco.contrast import AlignedCosine, SeqCo, View
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from launch import ROOT
 from pictures import draw_similarities
 
-from seqco.common.scores import p_values, resampled
+from seqco.common.scoring.scores import p_values, resampled
 
 RESULTS = ROOT / "benchmarks/results"
 Result = dict[str, Any]

@@ -16,9 +16,9 @@ from workloads import BASE, articles, batches_of, timed
 
 from seqco import load
 from seqco.bart import PAD
-from seqco.common.batches import pad
+from seqco.common.running.batches import pad
 from seqco.contrast import SeqCo
-from seqco.thrift import NO_PADDING, prefers_onednn
+from seqco.speed.thrift import NO_PADDING, prefers_onednn
 
 
 def torchs_attention(queries: Any, keys: Any, values: Any, bias: Any, dropout: Any) -> torch.Tensor:
@@ -48,7 +48,7 @@ def works(data: str) -> dict[str, Callable[[], Any]]:
 def seconds(work: Callable[[], Any], changes: dict[str, Any]) -> float:
     with ExitStack() as patches:
         for name, replacement in changes.items():
-            patches.enter_context(patch(f"seqco.thrift.{name}", replacement))
+            patches.enter_context(patch(f"seqco.speed.thrift.{name}", replacement))
         return timed(work)[1]
 
 

@@ -17,15 +17,15 @@ from torch import Tensor
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-import seqco.thrift
+import seqco.speed.thrift
 from seqco import load
 from seqco.bart import EOS, PAD, BartConfig
-from seqco.common.batches import chunks, pad
-from seqco.common.examples import read_examples
-from seqco.common.settings import Reading
+from seqco.common.reading.examples import read_examples
+from seqco.common.running.batches import chunks, pad
+from seqco.common.running.shared_settings import Reading
 from seqco.contrast import SeqCo
-from seqco.options import Options
 from seqco.search import sample
+from seqco.summaries.overrides import Options
 
 BASE, CNN = "facebook/bart-base", "facebook/bart-large-cnn"
 Result = dict[str, Any]
@@ -56,7 +56,7 @@ def decode_ours(data: str, device: str, count: int, batch: int = 8, model: str =
 def profile_decoding(data: str, device: str, count: int) -> Result:
     """`decode_ours`, with the seconds, operations and bytes read of its matrix products and of its attention."""
     parts: dict[str, list[float]] = {}
-    linear, attend = seqco.thrift.linear, seqco.thrift.attend
+    linear, attend = seqco.speed.thrift.linear, seqco.speed.thrift.attend
 
     def clocked(name: str, is_step: bool, flops: int, read: int, work: Callable[[], Tensor]) -> Tensor:
         result, seconds = timed(work)
@@ -73,7 +73,7 @@ def profile_decoding(data: str, device: str, count: int) -> Result:
         read = keys.nbytes + values.nbytes
         return clocked("attention", is_step, flops, read, lambda: attend(queries, keys, values, bias, dropout))
 
-    seqco.thrift.linear, seqco.thrift.attend = clocked_linear, clocked_attend
+    seqco.speed.thrift.linear, seqco.speed.thrift.attend = clocked_linear, clocked_attend
     return decode_ours(data, device, count) | {"parts": parts}
 
 
@@ -105,8 +105,8 @@ def convert_ctranslate2(data: str, device: str, folder: str) -> Result:
 def decode_ctranslate2(data: str, device: str, count: int, folder: str, kind: str) -> Result:
     from ctranslate2 import Translator
 
-    from seqco.hub import fetch
-    from seqco.pretrained import read_tokenizer
+    from seqco.weights.hub import fetch
+    from seqco.weights.pretrained import read_tokenizer
 
     tokenizer, texts = read_tokenizer(fetch(CNN)), articles(data, count)
     engine = Translator(folder, device=device, compute_type=kind, intra_threads=torch.get_num_threads())
@@ -119,8 +119,8 @@ def decode_ctranslate2(data: str, device: str, count: int, folder: str, kind: st
 
 def batches_of(path: str, size: int, updates: int) -> tuple[list[list[Pair]], float]:
     """Random batches, not grouped by length; and the seconds that the BPE takes for one, from a cold cache."""
-    from seqco.hub import fetch
-    from seqco.pretrained import read_tokenizer
+    from seqco.weights.hub import fetch
+    from seqco.weights.pretrained import read_tokenizer
 
     encode = read_tokenizer(fetch(BASE)).encode
     examples = random.Random(0).sample(list(read_examples(path, Reading())), size * updates)

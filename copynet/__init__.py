@@ -1,12 +1,15 @@
 """SeqCopyNet: a GRU sequence-to-sequence model that copies whole spans. `load` is the public interface."""
 
+import importlib
 import os
-from typing import TYPE_CHECKING
+import sys
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import torch
 
-    from copynet.generator import Generator
+    from copynet.inference.generator import Generator
 
 __all__ = ["load"]
 
@@ -18,7 +21,16 @@ def load(run: str | os.PathLike[str], *, device: "str | torch.device" = "auto") 
     Prints nothing. Raises ValueError, with the cause and the fix, for a run that cannot be loaded.
     """
     # Imported here, so that --help does not wait for torch.
-    from copynet.generator import load_generator
-    from seqco.common.processes import choose_device
+    from copynet.inference.generator import load_generator
+    from seqco.common.running.processes import choose_device
 
     return load_generator(run, choose_device(str(device)))
+
+
+def _find_moved(name: str, *_: Any) -> Any:
+    """Python asks here last, for a module that it has not found. So the lesson needs no file of `common`."""
+    is_ours = name.startswith("copynet.")
+    return importlib.import_module("seqco.common.moved").find_moved(name) if is_ours else None
+
+
+sys.meta_path.append(SimpleNamespace(find_spec=_find_moved))

@@ -9,22 +9,22 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from seqco.common.launch import exit_on_ctrl_c
+from seqco.common.cli.launch import exit_on_ctrl_c
 
 if __name__ == "__main__":
     exit_on_ctrl_c()
 
 import copynet
-from copynet.options import Options
-from copynet.scoring import TokenScorer
-from copynet.sources import checked
-from copynet.words import looks_tokenized
-from seqco.common.commands import Paper, command_parser, run_command, wanted
-from seqco.common.errors import UserError, check, notice, one_line_errors
-from seqco.common.examples import Example, read_examples
-from seqco.common.flags import Parser, add_flags, pick
-from seqco.common.results import Model
-from seqco.common.settings import settings_of_run
+from copynet.inference.overrides import Options
+from copynet.text.scoring import TokenScorer
+from copynet.text.sources import checked
+from copynet.text.treebank import looks_tokenized
+from seqco.common.cli.commands import Paper, command_parser, run_command, wanted
+from seqco.common.cli.errors import UserError, check, notice, one_line_errors
+from seqco.common.cli.parser import Parser, add_flags, pick
+from seqco.common.reading.examples import Example, read_examples
+from seqco.common.running.models import Model
+from seqco.common.running.shared_settings import settings_of_run
 
 
 def build_parser() -> Parser:
@@ -43,8 +43,8 @@ def build_parser() -> Parser:
 
 
 def load(name: str, arguments: Namespace) -> Model:
-    from copynet.outputs import Prefix
-    from copynet.pictures import Plotter
+    from copynet.inference.explain import Plotter
+    from copynet.inference.outputs import Prefix
 
     remember_tokenized(name, arguments)
     options, is_quiz = pick(Options, arguments), arguments.pick_answers is not None

@@ -88,4 +88,4 @@ def same_words(sources: Sequence[Sequence[str]], targets: Sequence[Sequence[str]
 def __getattr__(name: str) -> Any:  # for programs that import `gold_path` from here
     if name != "gold_path":
         raise AttributeError(name)
-    return importlib.import_module("copynet.released").gold_path
+    return importlib.import_module("copynet.training.older_runs").gold_path

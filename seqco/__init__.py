@@ -3,14 +3,17 @@
 `load` and `SimilarityLoss` are the public interface.
 """
 
+import importlib
 import os
+import sys
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import torch
 
     from seqco.contrast import SimilarityLoss
-    from seqco.summarizer import Summarizer
+    from seqco.summaries.summarizer import Summarizer
 
 __all__ = ["SimilarityLoss", "load"]
 
@@ -22,8 +25,8 @@ def load(model: str | os.PathLike[str], *, device: "str | torch.device" = "auto"
     Prints nothing. Raises ValueError, with the cause and the fix, for a model that cannot be loaded.
     """
     # Imported here, so that `copynet` and --help can use `seqco.common` without loading BART.
-    from seqco.common.processes import choose_device
-    from seqco.summarizer import load_summarizer
+    from seqco.common.running.processes import choose_device
+    from seqco.summaries.summarizer import load_summarizer
 
     return load_summarizer(model, choose_device(str(device)))
 
@@ -34,3 +37,12 @@ def __getattr__(name: str) -> Any:
     from seqco.contrast import SimilarityLoss  # on first use, for the same reason
 
     return SimilarityLoss
+
+
+def _find_moved(name: str, *_: Any) -> Any:
+    """Python asks here last, for a module that it has not found. So the lesson needs no file of `common`."""
+    is_ours = name.startswith("seqco.") and name != "seqco.common"
+    return importlib.import_module("seqco.common.moved").find_moved(name) if is_ours else None
+
+
+sys.meta_path.append(SimpleNamespace(find_spec=_find_moved))

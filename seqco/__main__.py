@@ -6,21 +6,21 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from seqco.common.launch import exit_on_ctrl_c
+from seqco.common.cli.launch import exit_on_ctrl_c
 
 if __name__ == "__main__":
     exit_on_ctrl_c()
 
 import seqco
-from seqco.common.commands import Paper, command_parser, run_command
-from seqco.common.errors import check, one_line_errors
-from seqco.common.examples import Example
-from seqco.common.flags import Parser, add_flags, pick
-from seqco.common.results import Model
-from seqco.common.scores import Scorer, text_scorer
-from seqco.common.writing import replacing
-from seqco.lead import Lead
-from seqco.options import Finish, Options
+from seqco.common.cli.commands import Paper, command_parser, run_command
+from seqco.common.cli.errors import check, one_line_errors
+from seqco.common.cli.parser import Parser, add_flags, pick
+from seqco.common.cli.writing import replacing
+from seqco.common.reading.examples import Example
+from seqco.common.running.models import Model
+from seqco.common.scoring.scores import Scorer, text_scorer
+from seqco.summaries.lead import Lead
+from seqco.summaries.overrides import Finish, Options
 
 
 def build_parser() -> Parser:
@@ -48,7 +48,7 @@ def scorer(examples: Sequence[Example], arguments: Namespace) -> Scorer:
 
 
 def export(model: str, folder: Path) -> None:
-    from seqco.pretrained import write_pretrained
+    from seqco.weights.pretrained import write_pretrained
 
     is_free = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
     check(is_free, f"{folder} exists and is not an empty folder; name a new one")

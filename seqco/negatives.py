@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from seqco.bart import Attention
-from seqco.common.processes import World
+from seqco.common.running.processes import World
 from seqco.contrast import PAIRS, AlignedCosine, SeqCo, View, Views, represent
 
 TEMPERATURE = 0.1

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from seqco.bart import BOS, EOS, PAD
-from seqco.common.batches import pad
+from seqco.common.running.batches import pad
 
 ROOT = Path(__file__).parent.parent
 SMALL_RUN = "--device cpu --batch-size 5 --valid-size 3 --log-every 1 --max-length 8 --beam 2"
@@ -83,7 +83,7 @@ def reference_bart(seed=0, vocab_size=300, **changes):
 
 def save_folder(model, folder):
     """As transformers saves it, with a bytes-only vocabulary."""
-    from seqco.tokenizer import learn_tokenizer
+    from seqco.weights.tokenizer import learn_tokenizer
 
     model.save_pretrained(folder)
     (folder / "vocab.json").write_text(json.dumps(learn_tokenizer([], 0).ids))
@@ -92,7 +92,7 @@ def save_folder(model, folder):
 
 
 def our_copy(model):
-    from seqco.pretrained import Bart, read_config, their_name
+    from seqco.weights.pretrained import Bart, read_config, their_name
 
     bart = Bart(read_config(model.config.to_dict(), "test"))
     theirs = {name.removeprefix("model."): weight for name, weight in model.state_dict().items()}

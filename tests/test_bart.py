@@ -5,8 +5,8 @@ import torch
 from helpers import our_copy, our_logits, random_batch, reference_bart, their_logits
 
 from seqco.bart import EOS, PAD, Bart, BartConfig
-from seqco.pretrained import their_name
-from seqco.thrift import speed_up
+from seqco.speed.thrift import speed_up
+from seqco.weights.pretrained import their_name
 
 both = pytest.mark.parametrize("apply", [lambda bart: bart, speed_up], ids=["plain", "fast"])
 

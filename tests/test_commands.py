@@ -17,7 +17,7 @@ import seqco
 import train_copynet
 from copynet.__main__ import main as copynet_main
 from seqco.__main__ import main as seqco_main
-from seqco.common.errors import one_line_errors
+from seqco.common.cli.errors import one_line_errors
 
 MAINS = {"seqco": seqco_main, "copynet": copynet_main}
 both = pytest.mark.parametrize("kind", MAINS)

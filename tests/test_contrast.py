@@ -5,12 +5,12 @@ from helpers import our_copy, random_batch, reference_bart, their_logits
 from benchmarks.ranking import ranking_loss
 from seqco import SimilarityLoss
 from seqco.bart import EOS, PAD, Bart, BartConfig
-from seqco.collapse import collapse_check, retrieval, similarities, tell_of_collapse
-from seqco.common.processes import World
+from seqco.common.running.processes import World
 from seqco.contrast import PAIRS, SeqCo
 from seqco.negatives import SeqCoWithNegatives, candidates
-from seqco.pretrained import their_name
-from seqco.thrift import speed_up
+from seqco.speed.thrift import speed_up
+from seqco.training.collapse import collapse_check, retrieval, similarities, tell_of_collapse
+from seqco.weights.pretrained import their_name
 
 ORACLE = reference_bart(vocab_size=30)
 WEIGHTS = {"x-y": 0.3, "x-gen": 0.5, "y-gen": 0.7, "y-gen-decoder": 1.1}

@@ -7,16 +7,16 @@ from helpers import defined_in
 
 from copynet.copying import Actions, SeqCopyNet, span_log_probs
 from copynet.decoding import Decoding
-from copynet.generator import Generator
+from copynet.inference.generator import Generator
 from copynet.marginal import marginal_loss
-from copynet.preparing import word_counts
 from copynet.search import search
 from copynet.seq2seq import Config
-from copynet.sources import encode_source
 from copynet.spans import build_target, gold_actions, gold_loss
+from copynet.text.sources import encode_source
+from copynet.text.treebank import split_words
+from copynet.training.preparing import word_counts
 from copynet.vocabulary import CONTROL_WORDS, END, UNKNOWN, Vocabulary, learn_vocabulary
-from copynet.words import split_words
-from seqco.common.examples import Example
+from seqco.common.reading.examples import Example
 
 CPU = torch.device("cpu")
 # "a" and "b" can be generated, "c" has only an embedding, and other letters are unknown.

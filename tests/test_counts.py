@@ -11,7 +11,7 @@ from seqco.bart import EOS, PAD, Bart, BartConfig
 from seqco.contrast import PAIRS, SeqCo
 from seqco.decoding import Decoding
 from seqco.search import ranked_hypotheses, sample
-from seqco.thrift import speed_up
+from seqco.speed.thrift import speed_up
 
 
 def test_how_often_python_waits():

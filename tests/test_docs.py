@@ -12,7 +12,7 @@ import copynet.__main__
 import seqco.__main__
 import train_copynet
 import train_seqco
-from seqco.common.presets import trainer_parser
+from seqco.common.running.precedence import trainer_parser
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 PARSERS = {

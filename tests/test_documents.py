@@ -10,11 +10,11 @@ from helpers import WORDS, error_of, pipe, write
 from test_commands import MAINS, both, from_python
 
 import seqco
-from seqco.common.examples import Example
-from seqco.common.sheets import Sheet
-from seqco.parts import even_parts
-from seqco.summarizer import Summarizer
-from seqco.unsupported import unsupported
+from seqco.common.cli.output_table import Sheet
+from seqco.common.reading.examples import Example
+from seqco.summaries.parts import even_parts
+from seqco.summaries.summarizer import Summarizer
+from seqco.summaries.unsupported import unsupported
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*sources")
 
@@ -170,7 +170,7 @@ def test_parts_are_even_and_end_with_paragraphs(summarizer):
 )
 def test_whole_sentences(summarizer, monkeypatch, cut, expected):
     ids = summarizer.tokenizer.encode(cut)
-    monkeypatch.setattr("seqco.summarizer.ranked_hypotheses", lambda *_: [[(0.0, ids)]])
+    monkeypatch.setattr("seqco.summaries.summarizer.ranked_hypotheses", lambda *_: [[(0.0, ids)]])
     assert summarizer.summarize("x", whole_sentences=True, max_length=len(ids) + 1) == expected
     assert summarizer.summarize("x", whole_sentences=True, max_length=len(ids) + 2) == cut
     assert summarizer.summarize("x", max_length=len(ids) + 1) == cut

@@ -21,8 +21,8 @@ import train_copynet
 import train_seqco
 from copynet.__main__ import main as copynet_main
 from seqco.__main__ import main as seqco_main
-from seqco.common.folders import RunFolder
-from seqco.common.log import Log
+from seqco.common.running.folders import RunFolder
+from seqco.common.running.log import Log
 
 pytestmark = pytest.mark.parametrize("kind", TINY)
 MAINS = {"seqco": train_seqco.main, "copynet": train_copynet.main}

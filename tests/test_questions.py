@@ -6,17 +6,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from copynet.answers import counting_misplaced, find_answer
-from copynet.outputs import Output, spell
-from copynet.quiz import Quiz, picks
-from copynet.released import checked_as_format_1
+from copynet.inference.outputs import Output, spell
+from copynet.inference.quiz import Quiz, picks
 from copynet.search import Action
-from copynet.sources import checked, encode_source
+from copynet.text.answers import counting_misplaced, find_answer
+from copynet.text.sources import checked, encode_source
+from copynet.text.treebank import join_words, split_words, tokens_of
+from copynet.training.older_runs import checked_as_format_1
 from copynet.vocabulary import CONTROL_WORDS, Vocabulary
-from copynet.words import join_words, split_words, tokens_of
-from seqco.common.errors import one_line_errors
-from seqco.common.examples import Example
-from seqco.common.results import Model, Result
+from seqco.common.cli.errors import one_line_errors
+from seqco.common.reading.examples import Example
+from seqco.common.running.models import Model, Result
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,10 @@ from helpers import pipe
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqco.common import lines
-from seqco.common.corpus import Corpus, load_data
-from seqco.common.examples import Example, read_examples
-from seqco.common.settings import Reading
+from seqco.common.reading import lines
+from seqco.common.reading.corpus import Corpus, load_data
+from seqco.common.reading.examples import Example, read_examples
+from seqco.common.running.shared_settings import Reading
 
 PAIRS = [("Café one, with; marks", "first"), ('She said "two"', "2020"), ("a\rb\u2028c\x85d\x0ce", "<unk> %s {0}")]
 

@@ -12,14 +12,14 @@ from test_tokenizer import TEXTS
 from transformers import AutoTokenizer, BartForConditionalGeneration
 
 import seqco
-from copynet.sources import checked, encode_source
-from copynet.words import tokens_of
+from copynet.text.sources import checked, encode_source
+from copynet.text.treebank import tokens_of
 from examples import t5
 from seqco.__main__ import main
 from seqco.bart import PAD
-from seqco.common.batches import pad
-from seqco.common.examples import read_examples
-from seqco.common.settings import Reading
+from seqco.common.reading.examples import read_examples
+from seqco.common.running.batches import pad
+from seqco.common.running.shared_settings import Reading
 
 pytestmark = pytest.mark.real
 

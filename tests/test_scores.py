@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
-from copynet.scoring import TokenScorer
-from seqco.common.examples import Example
-from seqco.common.scores import ROUGES, Scorer, check_references, text_scorer
-from seqco.common.sentences import sentence_ends, split_sentences
+from copynet.text.scoring import TokenScorer
+from seqco.common.reading.examples import Example
+from seqco.common.reading.sentences import sentence_ends, split_sentences
+from seqco.common.scoring.scores import ROUGES, Scorer, check_references, text_scorer
 
 
 def texts(seed, count=40):

@@ -8,9 +8,9 @@ from transformers import GenerationConfig
 
 from seqco.bart import BOS, EOS, PAD
 from seqco.decoding import Decoding
-from seqco.generation import generation_config
 from seqco.search import beam_search, sample
-from seqco.thrift import speed_up
+from seqco.speed.thrift import speed_up
+from seqco.weights.beam_settings import generation_config
 
 
 @pytest.mark.parametrize("seed", range(60))

@@ -2,15 +2,15 @@ import pytest
 import torch
 
 from copynet.decoding import Decoding
-from copynet.forms import base_form, with_base_forms
 from copynet.marginal import marginal_loss
 from copynet.search import search
 from copynet.selective import OpenVocabulary, SelectiveCopyNet, follow
 from copynet.seq2seq import Config
-from copynet.sources import encode_source
 from copynet.spans import build_target
+from copynet.text.forms import base_form, with_base_forms
+from copynet.text.sources import encode_source
 from copynet.vocabulary import CONTROL_WORDS, UNKNOWN
-from seqco.common.examples import Example
+from seqco.common.reading.examples import Example
 
 VOCABULARY = OpenVocabulary([*CONTROL_WORDS, "a", "walk"], 3, {"case": ["LOW", "UP"]}, {})
 variants = pytest.mark.parametrize("copy", ["span", "word"])

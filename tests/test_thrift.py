@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from helpers import our_copy, our_logits, random_batch, reference_bart, their_logits
 
 from seqco.bart import PAD, Bart, BartConfig
-from seqco.thrift import Dropout, attend, linear, pieces, speed_up
+from seqco.speed.thrift import Dropout, attend, linear, pieces, speed_up
 
 
 @torch.no_grad()
@@ -24,7 +24,7 @@ def test_linear_equals_torch(rows, outputs):
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 @pytest.mark.parametrize("checkpointing", [False, True])
 def test_onednn_gives_the_same_logits_and_gradients(monkeypatch, checkpointing):
-    monkeypatch.setattr("seqco.thrift.prefers_onednn", lambda: True)
+    monkeypatch.setattr("seqco.speed.thrift.prefers_onednn", lambda: True)
     torch.manual_seed(0)
     bart, source, target = (
         Bart(BartConfig(600, 512, 8, 512, 1, 1)),
@@ -69,7 +69,7 @@ def test_pieces_are_cut_to_their_own_longest():
 
 
 def test_encoding_in_pieces_equals_transformers(monkeypatch):
-    monkeypatch.setattr("seqco.thrift.pieces", lambda tokens, mask, width: pieces(tokens, mask, 2**14))
+    monkeypatch.setattr("seqco.speed.thrift.pieces", lambda tokens, mask, width: pieces(tokens, mask, 2**14))
     theirs = reference_bart().double()
     source, target = random_batch([4, 30, 17, 9, 5], 300), random_batch([3, 12, 7, 4, 4], 300)
     found = our_logits(speed_up(our_copy(theirs).double()), source, target)

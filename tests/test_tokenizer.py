@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from transformers import BartTokenizer
 
 from seqco.bart import BOS, EOS
-from seqco.tokenizer import learn_tokenizer
+from seqco.weights.tokenizer import learn_tokenizer
 
 TRICKY = st.sampled_from(
     [" ", "  ", "\n", "\t", "\x1c", "\x85", "\xa0", "'s", "'S", "</s>", "<mask>", "the", "eee", "12"]

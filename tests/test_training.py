@@ -14,9 +14,9 @@ from torch.distributed.run import get_args_parser
 
 import train_copynet
 import train_seqco
-from seqco.common.batches import Batches
-from seqco.common.flags import flag_name, with_tuples
-from seqco.common.log import Log
+from seqco.common.cli.parser import flag_name, with_tuples
+from seqco.common.running.batches import Batches
+from seqco.common.running.log import Log
 
 TRAINERS = {"seqco": train_seqco, "copynet": train_copynet}
 both = pytest.mark.parametrize("kind", TRAINERS)

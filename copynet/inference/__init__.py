@@ -1,0 +1,1 @@
+"""Texts in; questions, quizzes or summaries out."""

@@ -1,0 +1,1 @@
+"""Raw text as the model's words and features, and back."""

@@ -1,0 +1,1 @@
+"""The commands: their flags, their errors and what they write."""

@@ -1,0 +1,174 @@
+"""The one reader: any supported file as a stream of examples. docs/data.md lists what it accepts."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice, repeat, zip_longest
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from seqco.common.cli.errors import UserError, check, notice
+from seqco.common.reading.csv_parquet import is_header, parquet, table
+from seqco.common.reading.fields import Wanted, choose_fields
+from seqco.common.reading.json_shapes import MAX_JSON, STARTS_JSON, Records, json_records
+from seqco.common.reading.lines import MAX_RECORD, STDIN, TextFile
+from seqco.common.running.shared_settings import Reading
+
+KINDS = {
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".csv": "table",
+    ".tsv": "table",
+    ".parquet": "parquet",
+}
+PARTNER_FILES = {"source": "target", "src": "tgt", "article": "title"}
+SOURCE_FILE = re.compile(rf"(.*[._-]|)({'|'.join(PARTNER_FILES)})((?:\.txt)?)((?:\.gz)?)")
+TAG_FILES = ("bio", "case", "pos", "ner")  # NQG's, with one tag for each token
+LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Example(NamedTuple):
+    source: str
+    targets: tuple[str, ...] = ()  # references; training uses the first
+    answer: str = ""  # what a question should ask about
+    answer_start: int = -1  # the answer's offset in the source, if known
+    tags: tuple[str, ...] = ()  # a line from each of TAG_FILES, empty for a file that is missing
+    place: str = ""  # file and line, for messages
+    has_fields: bool = False  # it is a record, and not a line of plain text
+    record: Mapping[str, Any] = {}  # all its fields, as the file has them
+
+
+def read_examples(name: str, reading: Reading, **wishes: Any) -> Iterator[Example]:
+    """Read a file, `-` for standard input, or line-aligned files as `SOURCES,TARGETS`. `wishes` are `Wanted`'s.
+
+    Nothing is read until an example is asked for, so a wrong model is reported before a pipe is waited for.
+    """
+    wanted = Wanted(**vars(reading) | wishes)
+    file, *target_files = (TextFile(path, wanted.encoding) for path in existing_paths(name))
+    kind, lines = "lines" if target_files else kind_of(file.path), file.lines(plain=True)
+    if kind == "unknown":
+        kind, lines = kind_by_content(lines, wanted)
+    elif kind in ("json", "jsonl"):
+        lines = file.lines(MAX_JSON if kind == "json" else MAX_RECORD)
+    if kind == "lines":
+        if wanted.needs_source and (wanted.source_field or wanted.target_field):
+            notice(f"{file} is plain text, so it has no fields for --source-field or --target-field", once=True)
+        yield from from_lines(file, lines, target_files, wanted)
+    elif kind == "table":
+        yield from from_records(
+            file, table(file, wanted.known_names(), wanted.source_names(), wanted.every_row), wanted
+        )
+    elif kind == "parquet":
+        yield from from_records(file, parquet(file.path), wanted)
+    else:
+        yield from from_records(file, json_records(str(file), lines, wanted.known_names(), kind == "jsonl"), wanted)
+
+
+def existing_paths(name: str) -> list[Path]:
+    paths = [Path(name)] if "," not in name or Path(name).exists() else [Path(p).expanduser() for p in name.split(",")]
+    for path in paths:
+        check(path == STDIN or path.exists(), f"{path} does not exist; check the path")
+        check(not path.is_dir(), f"{path} is a folder; name a file in it")
+    return paths
+
+
+def kind_of(path: Path) -> str:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    check(suffix not in (".xlsx", ".xls", ".ods"), f"{path} is a spreadsheet; save it as CSV UTF-8")
+    return KINDS.get(suffix, "unknown")
+
+
+def kind_by_content(lines: Iterator[str], wanted: Wanted) -> tuple[str, Iterator[str]]:
+    """The first line that is not blank decides. The lines come back whole."""
+    blanks, first = 0, next(lines, None)
+    while first is not None and not first.strip():
+        blanks, first = blanks + 1, next(lines, None)
+    if first is None:
+        return "lines", repeat("", blanks)
+    kind = "json" if STARTS_JSON.match(first) else "table" if is_header(first, wanted.known_names()) else "lines"
+    return kind, chain(repeat("", blanks), [first], lines)
+
+
+def from_records(file: TextFile, found: Records, wanted: Wanted) -> Iterator[Example]:
+    head = list(islice(found, 100 if file.path.is_file() else 1))  # a pipe's first result should not wait for more
+    if not head:
+        return
+    source, target_names, answer = choose_fields([one for _, one in head], wanted, str(file), f"{file}, {head[0][0]}")
+    unanswerable, told = 0, wanted.join_targets
+    for spot, written in chain(head, found):
+        place, record = f"{file}, {spot}", {key.strip().casefold(): value for key, value in written.items()}
+        if source is not None and source not in record:
+            raise UserError(f"{place} has no field {source}, which the first record has; add it")
+        text = "" if source is None else " ".join(texts(record[source], source, place))
+        if answer and record.get(answer) in ([], {"text": [], "answer_start": []}):  # as in SQuAD 2.0
+            unanswerable += 1
+            yield from [Example("", place=place, has_fields=True, record=written)] * wanted.every_row
+            continue
+        lists = [list(filter(str.strip, texts(record.get(name), name, place))) for name in target_names]
+        if not told and (told := any(len(items) > 1 for items in lists)):
+            notice(
+                f"{place}: a list is read as several references; if it is one, in sentences, add --join-targets",
+                once=True,
+            )
+        targets = ("\n".join(items) for items in lists if items) if wanted.join_targets else chain(*lists)
+        offset = None if wanted.as_format_1 else record.get(f"{answer}_start", record.get("answer_start"))
+        asked = first_answer(record.get(answer), offset, place) if answer else ("", -1)
+        yield Example(text, tuple(targets), *asked, place=place, has_fields=True, record=written)
+    if unanswerable:
+        notice(f"{file}: left out {unanswerable:,} questions that have no answer", once=True)
+
+
+def texts(value: Any, field: str, place: str) -> list[str]:
+    items = [item for item in (value if isinstance(value, list) else [value]) if item is not None and item == item]
+    if any(isinstance(item, dict | list | bool | bytes) for item in items):
+        raise UserError(f"{place}: {field} is neither text nor a list of texts; name another field")
+    items = [str(item) for item in items]  # the filter above took out null and NaN
+    if sum(map(len, items)) > MAX_RECORD:
+        raise UserError(f"{place}: {field} is over the limit of {MAX_RECORD:,} characters; split it")
+    if any(not item.isascii() and LONE_SURROGATE.search(item) for item in items):
+        raise UserError(f"{place}: {field} holds half of a surrogate pair, which is no character; remove it")
+    return items
+
+
+def first_answer(value: Any, start: Any, place: str) -> tuple[str, int]:
+    """Plain text, SQuAD's [{text, answer_start}], or the hub's {text: [], answer_start: []}."""
+    value = value[0] if isinstance(value, list) else value
+    text, start = (value.get("text"), value.get("answer_start")) if isinstance(value, dict) else (value, start)
+    offset = re.fullmatch(
+        r"([0-9]{1,9})([.,]0+)?|-1(\.0)?|", next(iter(texts(start, "answer_start", place)), "").strip()
+    )
+    if offset is None:
+        raise UserError(f"{place}: answer_start is not a count of characters; correct it, or leave it empty")
+    return next(iter(texts(text, "answer", place)), ""), int(offset[1] or -1)
+
+
+def from_lines(file: TextFile, lines: Iterator[str], target_files: list[TextFile], wanted: Wanted) -> Iterator[Example]:
+    tag_files: dict[str, TextFile] = {}
+    if wanted.finds_partners and (named := SOURCE_FILE.fullmatch(file.path.name)):
+        stem, role, extension, gz = named.groups()
+        names = {"target": stem + PARTNER_FILES[role] + extension + gz} | {tag: stem + tag + gz for tag in TAG_FILES}
+        beside = {role: file._replace(path=file.path.with_name(name)) for role, name in names.items()}
+        tag_files = {tag: beside[tag] for tag in TAG_FILES if beside[tag].path.exists()}
+        target_files = target_files or [beside["target"]] * beside["target"].path.exists()
+    files = [file, *target_files, *tag_files.values()]
+    rows = aligned(files, [lines, *(other.lines(plain=True) for other in files[1:])])
+    for number, (source, *others) in enumerate(rows, 1):
+        targets = tuple(filter(str.strip, others[: len(target_files)]))
+        tagged_lines = dict(zip(tag_files, others[len(target_files) :]))
+        tags = tuple(tagged_lines.get(tag, "") for tag in TAG_FILES) if tag_files else ()
+        source, _, answer = source.rpartition("\t") if wanted.answers and "\t" in source else (source, "", "")
+        yield Example(source, targets, answer, tags=tags, place=f"{file}, line {number}")
+
+
+def aligned(paths: Sequence[object], files: Sequence[Iterable[str]]) -> Iterator[tuple[str, ...]]:
+    """Line n of every file together. Blank lines after a file's last example do not count."""
+    rows = zip_longest(*files)
+    for number, row in enumerate(rows):
+        if None in row:
+            counts = [number] * len(files)
+            for later, extra in enumerate(chain([row], rows), number + 1):
+                counts = [later if line and line.strip() else count for line, count in zip(extra, counts)]
+            listing = " and ".join(f"{path} has {count:,}" for path, count in zip(paths, counts))
+            check(max(counts) == number, f"the files must have one line per example, but {listing}")
+            return
+        yield row

@@ -1,0 +1,1 @@
+"""Running a model or a trainer: processes, batches, the run folder and its log."""

@@ -1,0 +1,1 @@
+"""ROUGE and BLEU, and how sure a difference is."""

@@ -1,0 +1,1 @@
+"""Speed and memory for BART, applied from outside the lesson."""

@@ -1,0 +1,1 @@
+"""Pretrained BARTs in and out: the hub, their folders and their tokenizer."""
