@@ -35,7 +35,7 @@ wheel-check:
 		if grep -qs "No matching distribution" .venv/pip.log && ! grep -q Retrying .venv/pip.log; \
 		then echo "error: pip has no torch for $(PYTHON) on this machine (an Intel Mac has none); $(ANOTHER)"; \
 		else tail -n 1 .venv/pip.log; fi >&2; rm -rf .venv; exit 1; }
-	$(BIN)/python -m pip install -q -r requirements.txt
+	$(BIN)/python -m pip install -q -r requirements.txt -e .
 	touch $@
 
 .venv/development: requirements-dev.txt .venv/required

@@ -27,7 +27,7 @@ from seqco.common.reading.examples import Example
 from seqco.contrast import SeqCo
 from seqco.decoding import Decoding
 from seqco.search import beam_search, sample
-from seqco.weights.pretrained import assemble
+from seqco.speed.thrift import speed_up
 
 STEPS = 64
 
@@ -68,7 +68,7 @@ def count(work: Callable[[], Any]) -> tuple[int, int, int]:
 def counts(layers: int) -> dict[str, tuple[float, ...]]:
     torch.manual_seed(0)
     config = BartConfig(50, 16, 2, 16, layers, layers)
-    bart, x = assemble(config, Bart(config).initialize().state_dict()), torch.randint(4, 50, (4, 9))
+    bart, x = speed_up(Bart(config)).eval(), torch.randint(4, 50, (4, 9))
     bart.logits_bias[EOS] = -100  # no hypothesis ends, in either model
     copynet = SeqCopyNet(Config(4, 4, 8, 8, 8)).eval()
     copynet.readout.words.bias.data[END] = -100

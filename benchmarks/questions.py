@@ -13,7 +13,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import copynet
-from copynet.search import has_double, ngrams
+from copynet.decoding import has_double, ngrams
 from copynet.text.forms import IRREGULAR
 from copynet.text.sources import encode_source
 from copynet.tokens import Source

@@ -52,7 +52,9 @@ def load(name: str, arguments: Namespace) -> Model:
         check(not (is_quiz or arguments.plot), f"{name} is no model; name a run for --pick-answers or --plot")
         return Prefix(int(prefix[1]), bool(options.tokenized), arguments.show_spans)
     generator = copynet.load(name, device=arguments.device).using(options, arguments.show_spans)
-    model = Plotter(generator, arguments.plot) if arguments.plot and os.environ.get("RANK", "0") == "0" else generator
+    if plot := arguments.plot:
+        check(plot.suffix.lower() == ".png" and not plot.exists(), f"--plot {plot} must be a new .png file")
+    model = Plotter(generator, plot) if plot and os.environ.get("RANK", "0") == "0" else generator
     return dataclasses.replace(generator.quiz(arguments.pick_answers), generator=model) if is_quiz else model
 
 

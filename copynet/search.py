@@ -10,7 +10,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 from typing import NamedTuple
 
 import torch
@@ -63,7 +63,7 @@ class Beam:
     def take(self, length: int) -> list[Hypothesis]:
         """Prune the table of this length, set aside what has ended, and return the rest."""
         ranked = sorted(self.tables.pop(length, {}).values(), key=lambda one: -one.log_prob)
-        allowed = (one for one in ranked if self.decoding.beam == 1 or self.allows(one.words))  # greedy has chosen
+        allowed = (one for one in ranked if self.decoding.beam == 1 or self.allows(one))  # greedy has chosen
         kept = list(islice(allowed, self.decoding.beam))
         self.finished += [one for one in kept if one.words[-1:] == (CONTROL_WORDS[END],)]
         live = [one for one in kept if one.words[-1:] != (CONTROL_WORDS[END],)]
@@ -86,11 +86,9 @@ class Beam:
         if alone > known.path_log_prob:
             known.path, known.path_log_prob = (*parent.path, action), alone
 
-    def allows(self, words: Words) -> bool:
-        if len(set(found := ngrams(words, self.decoding.no_repeat_ngram))) < len(found):
-            return False
-        is_tidy_question = self.decoding.tidy and self.answer
-        return not (is_tidy_question and (self.answer in ngrams(words, len(self.answer)) or has_double(words)))
+    def allows(self, one: Hypothesis) -> bool:
+        spellings = [one.words, self.spelt(one.path)] if CONTROL_WORDS[UNKNOWN] in one.words else [one.words]
+        return all(self.decoding.allows(words, self.answer) for words in spellings)
 
     def spelt(self, path: Sequence[Action]) -> Words:
         """A path's words, with each unknown one replaced by the source word that had the most attention."""
@@ -113,7 +111,7 @@ def search(
         if not live:  # the next hypotheses may be several lengths on
             continue
         owners, hypotheses = zip(*live)
-        source = encoded.select(torch.tensor(owners).to(memories.device, non_blocking=True))
+        source = encoded.select(send(owners, memories.device))
         memory, attention = catch_up(model, vocabulary, hypotheses, source)
         actions = constrain(model.actions(memory[:, None], attention[:, None], source), length, decoding)
         while proposed := proposals(actions, attention, [beams[n] for n in owners], vocabulary, decoding.beam):
@@ -135,14 +133,16 @@ def catch_up(
     attention = torch.zeros_like(source.mask, dtype=torch.float)
     for offset in range(max(len(hypothesis.unread) for hypothesis in hypotheses)):
         behind = {row: one.unread[offset] for row, one in enumerate(hypotheses) if offset < len(one.unread)}
-        rows, words = torch.tensor([list(behind), vocabulary.ids_of(behind.values())]).to(
-            memory.device, non_blocking=True
-        )
+        rows, words = send([list(behind), vocabulary.ids_of(behind.values())], memory.device)
         read, watched = model.read(words[:, None], memory[rows], source.select(rows) if offset else source)
         memory[rows], attention[rows] = read[:, 0].float(), watched[:, 0]
     for hypothesis, row in zip(hypotheses, memory):
         hypothesis.memory, hypothesis.unread = row, ()
     return memory, attention
+
+
+def send(numbers: Sequence, device: torch.device) -> Tensor:
+    return torch.tensor(numbers).to(device, non_blocking=device.type == "cuda")  # elsewhere, not waiting is unsafe
 
 
 def constrain(actions: Actions, length: int, decoding: Decoding) -> Actions:
@@ -153,7 +153,7 @@ def constrain(actions: Actions, length: int, decoding: Decoding) -> Actions:
         actions.generate[..., END + 1 :].fill_(IMPOSSIBLE)
     if length == 0:
         actions.generate[..., END].fill_(IMPOSSIBLE)
-    if decoding.tidy and actions.copy.size(3):  # a model that cannot copy has no other way to write a rare word
+    if not decoding.allows_unknown(can_copy=actions.copy.size(3) > 0):
         actions.generate[..., UNKNOWN].fill_(IMPOSSIBLE)
     return actions
 
@@ -191,15 +191,7 @@ def ban_refused(actions: Actions, proposed: Sequence[Proposal], live: Sequence[t
     refused = False
     for row, index, action, _ in proposed:
         beam, hypothesis = live[row]
-        if not beam.allows(beam.spelt([*hypothesis.path, action])):
+        if not beam.decoding.allows(beam.spelt([*hypothesis.path, action]), beam.answer):
             (actions.copy if action.copied else actions.generate)[row].view(-1)[index].fill_(IMPOSSIBLE)
             refused = True
     return refused
-
-
-def ngrams(words: Words, n: int) -> list[Words]:
-    return [words[start : start + n] for start in range(len(words) - n + 1)] if n else []
-
-
-def has_double(words: Words) -> bool:
-    return any(word == after and word.isalnum() for word, after in pairwise(words))

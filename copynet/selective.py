@@ -66,7 +66,8 @@ class SelectiveCopyNet(SeqCopyNet):
     def actions(self, memory: Tensor, attention: Tensor, source: Any) -> Actions:
         """The poster's actions, with each span weighted by how it lies to the place and to what has been written."""
         memory, place, written = self.parts(memory)
-        generate, copy = super().actions(memory, attention, source)
+        actions = super().actions(memory, attention, source)
+        generate, copy = actions.generate, actions.copy
         place, written = place.detach().float(), written.detach().float().clamp(max=1)
         goes_on, lies_ahead = F.pad(place[..., :-1], (1, 0)), place.cumsum(2) - place
         features = torch.stack([goes_on, lies_ahead, written], dim=-1)  # (B, T, S, 3)
@@ -75,7 +76,7 @@ class SelectiveCopyNet(SeqCopyNet):
         repeated = F.pad(weighted[..., 2], (0, copy.size(3) - 1)).unfold(2, copy.size(3), 1).cumsum(3)  # (B, T, S, L)
         copy = copy + weighted[..., :2].sum(3, keepdim=True) + repeated
         total = torch.logaddexp(generate.logsumexp(2), copy.logsumexp((2, 3)))[..., None]
-        return Actions(generate - total, copy - total[..., None])
+        return actions._replace(generate=generate - total, copy=copy - total[..., None])
 
     def embed(self, words: Tensor) -> Tensor:
         return self.dropout(self.embedding(words.where(words < self.config.vocab_size, UNKNOWN)))

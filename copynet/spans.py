@@ -4,10 +4,9 @@ The poster gives no objective. This is our reconstruction of it; marginal.py has
 Shapes: B sentences, S source words, T target words with the end symbol.
 """
 
-import importlib
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -85,7 +84,10 @@ def same_words(sources: Sequence[Sequence[str]], targets: Sequence[Sequence[str]
     return target[:, :, None] == source[:, None, :]
 
 
-def __getattr__(name: str) -> Any:  # for programs that import `gold_path` from here
-    if name != "gold_path":
-        raise AttributeError(name)
-    return importlib.import_module("copynet.training.older_runs").gold_path
+def gold_path(target: Target) -> tuple[Tensor, Tensor]:
+    """The gold path as two masks: the (B, T) steps that generate, and the (B, T, S, L) spans that are copied."""
+    generates, copies = torch.zeros_like(target.mask), target.same.new_zeros(*target.same.shape, target.longest)
+    sentence, step, start, size = target.copied
+    generates[tuple(target.generated)] = True
+    copies[sentence, step, start, size - 1] = True
+    return generates, copies

@@ -28,6 +28,9 @@ def build_parser() -> Parser:
     parser, subcommands = command_parser("seqco", models, Options, batch_size=8)
     add_flags(subcommands.choices["generate"], Finish)
     add_flags(subcommands.choices["evaluate"], Finish, only=("split_long", "whole_sentences"))
+    for command in (subcommands.choices["generate"], subcommands.choices["evaluate"]):
+        command.add_argument("--plain", action="store_true", help="run bart.py's own classes, and not the faster ones")
+    parser.set_defaults(plain=False)
     export = subcommands.add_parser("export", help="write a folder that transformers loads")
     export.add_argument("model", metavar="RUN")
     export.add_argument("folder", metavar="FOLDER", type=Path)
@@ -40,7 +43,7 @@ def load(name: str, arguments: Namespace) -> Model:
     if (lead := re.fullmatch("lead-([1-9][0-9]*)", name)) and not Path(name).exists():
         check(not finish.n_best, f"{name} has no beam; drop --n-best")
         return Lead(int(lead[1]))
-    return seqco.load(name, device=arguments.device).using(options, finish)
+    return seqco.load(name, device=arguments.device, plain=arguments.plain).using(options, finish)
 
 
 def scorer(examples: Sequence[Example], arguments: Namespace) -> Scorer:

@@ -209,6 +209,9 @@ class Cache:
         """Hypothesis k of document b now continues hypothesis `parents[b, k]`."""
         self.ancestry = self.ancestry.take_along_dim(parents[:, :, None], dim=1)
 
+    def can_shrink(self, going: Tensor) -> bool:
+        return not going.all()
+
     def keep(self, going: Tensor) -> Tensor:
         """Go on with the documents that are True in (B,), and return the places that they had.
 

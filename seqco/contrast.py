@@ -30,22 +30,23 @@ Views = dict[str, View]
 
 
 class SeqCo(nn.Module):
-    """BART and its training loss. With no `weights` it is the plain baseline, and builds nothing else."""
+    """BART and its training loss. With no pair it is the plain baseline, and builds nothing else."""
 
     def __init__(
         self,
         bart: Bart,
-        weights: Mapping[str, float],  # λ for each pair in use
+        weights: Mapping[str, float],  # λ for each pair in use, and for any term that you add to `forward`
         similarity: str = "attention",
         momentum: float = 0.99,  # τ
         label_smoothing: float = 0.1,
     ) -> None:
         super().__init__()
         self.bart, self.weights, self.label_smoothing = bart, dict(weights), label_smoothing
-        self.view_names = sorted({name for pair in weights for name in PAIRS[pair]})
+        self.pairs = [name for name in weights if name in PAIRS]
+        self.view_names = sorted({name for pair in self.pairs for name in PAIRS[pair]})
         self.needs_samples = "gen" in self.view_names or "gen decoder" in self.view_names
         similarity_named(similarity)  # a wrong name is an error for the baseline too
-        if weights:
+        if self.pairs:
             self.contrast = SimilarityLoss(bart.config.width, bart.config.heads, similarity, momentum)
             # The target network, ξ, starts as a copy of the online one, θ, and is never trained by gradient.
             self.target_bart = copy.deepcopy(bart).requires_grad_(False)
@@ -58,17 +59,21 @@ class SeqCo(nn.Module):
         return self.contrast.similarity
 
     def forward(self, x: Tensor, y: Tensor, gen: Tensor | None = None) -> dict[str, Tensor]:
-        """The terms of Eq. 15 as sums, "nll" over tokens and each pair over examples, for the trainer to divide."""
+        """The terms of Eq. 15 as sums, "nll" over tokens and any other over examples, for the trainer to divide."""
         nll, states = self.likelihood(x, y)
-        online, target = self.views(x, y, gen, states) if self.weights else ({}, {})
+        online, target = self.views(x, y, gen, states) if self.pairs else ({}, {})
         sums = {"nll": nll}
-        for pair in self.weights:
-            i, j = PAIRS[pair]
-            sums[pair] = self.contrast.between(online[i], online[j], target[i], target[j]).sum()
+        for pair in self.pairs:
+            sums[pair] = self.pair_loss(*PAIRS[pair], online, target).sum()
         return sums
 
     def loss(self, means: Mapping[str, Tensor]) -> Tensor:
-        return means["nll"] + sum(weight * means[pair] for pair, weight in self.weights.items())  # Eq. 15
+        if unmatched := means.keys() ^ {"nll", *self.weights}:
+            raise ValueError(f"{', '.join(sorted(unmatched))}: each term of SeqCo.forward must have its one weight")
+        return means["nll"] + sum(weight * means[name] for name, weight in self.weights.items())  # Eq. 15
+
+    def pair_loss(self, i: str, j: str, online: Views, target: Views) -> Tensor:
+        return self.contrast.between(online[i], online[j], target[i], target[j])
 
     def likelihood(self, x: Tensor, y: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """The NLL summed over y's tokens, and the states on the way to it, which the views can use again."""
@@ -89,12 +94,12 @@ class SeqCo(nn.Module):
 
     def update_target(self) -> None:
         """The trainer calls this after each optimiser step."""
-        if self.weights:
+        if self.pairs:
             self.contrast.update_target(self.bart, self.target_bart)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        if self.weights:
+        if self.pairs:
             self.target_bart.eval()  # our choice: no dropout in what the online network regresses onto
         return self
 
@@ -129,19 +134,28 @@ def project(g: nn.Module, states: Tensor, mask: Tensor) -> View:
 class SimilarityLoss(nn.Module):
     """Eq. 9-14, for the hidden states of any network. Train its parameters together with the network's."""
 
-    def __init__(self, width: int, heads: int, similarity: str = "attention", momentum: float = 0.99) -> None:
+    def __init__(
+        self, width: int, heads: int, similarity: str = "attention", momentum: float = 0.99, negatives: int = 0
+    ) -> None:
         super().__init__()
         self.momentum = momentum
         self.projection = feed_forward(width)  # g
         self.similarity = similarity_named(similarity)(width, heads)
         self.target_projection = copy.deepcopy(self.projection).requires_grad_(False)
+        self.info_nce = None
+        if negatives:  # not in the paper. That file builds on this one, so it is imported only here
+            from seqco.negatives import InfoNce
+
+            self.info_nce = InfoNce(self.similarity, negatives)
 
     def forward(self, online: Sequence[Tensor], target: Sequence[Tensor], masks: Sequence[Tensor]) -> Tensor:
-        """(B,) losses in [0, 4]. Each argument is a pair, for two sequences that should mean the same: their
-        (B, I, D) and (B, J, D) states from the network, their states from its moving average, and their masks."""
+        """(B,) losses. Each argument is a pair, for two sequences that should mean the same: their (B, I, D) and
+        (B, J, D) states from the network, their states from its moving average, and their masks."""
+        return (self.info_nce or self.between)(*self.views(online, target, masks))
+
+    def views(self, online: Sequence[Tensor], target: Sequence[Tensor], masks: Sequence[Tensor]) -> list[View]:
         views = [project(self.projection, states, mask) for states, mask in zip(online, masks)]
-        views += [project(self.target_projection, states.detach(), mask) for states, mask in zip(target, masks)]
-        return self.between(*views)
+        return views + [project(self.target_projection, states.detach(), mask) for states, mask in zip(target, masks)]
 
     def between(self, online_i: View, online_j: View, target_i: View, target_j: View) -> Tensor:
         forth = 1 - self.similarity(online_i, target_j)  # Eq. 12

@@ -15,33 +15,38 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from seqco.bart import Attention
-from seqco.common.running.processes import World
-from seqco.contrast import PAIRS, AlignedCosine, SeqCo, View, Views, represent
+from seqco.contrast import AlignedCosine, SeqCo, SimilarityLoss, View, Views, represent
 
 TEMPERATURE = 0.1
 
-Vectors = dict[str, Tensor]  # one example's target views, each (I, D), without padding
+
+class InfoNce:
+    """In place of Eq. 14. An example's negatives are the N that follow it in the batch, in a circle."""
+
+    def __init__(self, similarity: nn.Module, negatives: int) -> None:
+        if negatives < 1:
+            raise ValueError(f"negatives must be 1 or more, not {negatives}")
+        self.similarity, self.negatives = similarity, negatives
+        if isinstance(similarity, AlignedCosine):
+            start_aligned(similarity.align)
+
+    def __call__(self, online_i: View, online_j: View, target_i: View, target_j: View) -> Tensor:
+        shifts = range(min(1 + self.negatives, len(online_i.mask)))
+        return self.among(online_i, online_j, *([shifted(view, n) for n in shifts] for view in (target_i, target_j)))
+
+    def among(self, online_i: View, online_j: View, targets_i: Sequence[View], targets_j: Sequence[View]) -> Tensor:
+        return pick_own(self.similarity, online_i, targets_j) + pick_own(self.similarity, online_j, targets_i)
 
 
-class SeqCoWithNegatives(SeqCo):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        if isinstance(self.similarity, AlignedCosine):
-            start_aligned(self.similarity.align)
+def pick_own(similarity: nn.Module, online: View, candidates: Sequence[View]) -> Tensor:
+    """(B,): the cross-entropy of picking the first candidate, by the paper's own similarity."""
+    scores = torch.stack([similarity(online, candidate) for candidate in candidates], dim=1)  # (B, 1 + N)
+    return -F.log_softmax(scores / TEMPERATURE, dim=1)[:, 0]
 
-    def forward(
-        self, x: Tensor, y: Tensor, gen: Tensor | None = None, candidates: Sequence[Views] = ()
-    ) -> dict[str, Tensor]:
-        """`candidates` are 1 + N batches of target views: the examples' own, and then their negatives."""
-        nll, states = self.likelihood(x, y)
-        online = represent(self.bart, self.contrast.projection, self.view_names, {"x": x, "y": y, "gen": gen}, states)
-        sums = {"nll": nll}
-        for pair in self.weights:
-            i, j = PAIRS[pair]
-            forth = pick_own(self.similarity, online[i], [views[j] for views in candidates])
-            back = pick_own(self.similarity, online[j], [views[i] for views in candidates])
-            sums[pair] = (forth + back).sum()
-        return sums
+
+def shifted(view: View, by: int) -> View:
+    """Row b is row b + `by`."""
+    return View(*(part.roll(-by, 0) for part in view))
 
 
 @torch.no_grad()
@@ -55,45 +60,100 @@ def start_aligned(align: Attention) -> None:
         linear.bias.zero_()
 
 
-def pick_own(similarity: nn.Module, online: View, candidates: Sequence[View]) -> Tensor:
-    """(B,): the cross-entropy of picking the first candidate, by the paper's own similarity."""
-    scores = torch.stack([similarity(online, candidate) for candidate in candidates], dim=1)  # (B, 1 + N)
-    return -F.log_softmax(scores / TEMPERATURE, dim=1)[:, 0]
-
-
-def candidates(
-    seqco: SeqCo, passes: Sequence[Sequence[Tensor]], examples: int, negatives: int, world: World
-) -> Iterator[dict[str, list[Views]]]:
-    """For each of this process's passes, what `forward` needs beside its tokens. The update has so many `examples`."""
-    if not negatives:
-        yield from repeat({})
-    places = world.share(range(examples))
-    with world.autocast():
-        mine = [vectors for inputs in passes for vectors in target_vectors(seqco, *inputs)]
-    update, remaining = world.unshare(mine[: len(places)]), iter(places or [0])  # with no share, it runs example 0
-    for x, *_ in passes:
-        yield {"candidates": candidates_for(list(islice(remaining, len(x))), update, negatives, world.device)}
+def check_collapse(loss: SimilarityLoss, *online_target_masks: Sequence[Tensor]) -> dict[str, float]:
+    """Whether `loss` tells a batch's texts apart. It takes what the loss takes, and gives what `separation` does."""
+    return separation(loss.similarity, *loss.views(*online_target_masks))
 
 
 @torch.no_grad()
-def target_vectors(seqco: SeqCo, x: Tensor, y: Tensor, gen: Tensor | None = None) -> list[Vectors]:
-    """They need no gradient, so those of a whole update can be computed first, and shared between processes."""
+def separation(
+    similarity: nn.Module, online_i: View, online_j: View, target_i: View, target_j: View
+) -> dict[str, float]:
+    """After a collapse, a text is as similar to a neighbour's partner (mismatched) as to its own (matched).
+
+    Retrieval is the share of the first texts that are nearer to their own partner than to any other.
+    """
+
+    def mean(shift: int) -> float:
+        both = similarity(online_i, shifted(target_j, shift)) + similarity(online_j, shifted(target_i, shift))
+        return both.mean().item() / 2
+
+    return dict(matched=mean(0), mismatched=mean(-1), retrieval=retrieval(similarities(similarity, online_i, target_j)))
+
+
+@torch.no_grad()
+def similarities(similarity: nn.Module, online: View, target: View) -> Tensor:
+    """(B, B): of each online text, in the rows, to each target text."""
+    rows = ((vectors[mask], mask[mask]) for vectors, mask in zip(*online))
+    repeated = (View(*(part.expand(len(target.mask), *part.shape) for part in row)) for row in rows)
+    return torch.stack([similarity(view, target) for view in repeated])
+
+
+def retrieval(matrix: Tensor) -> float:
+    """A tie is a miss, or a total collapse would score 100%."""
+    return ((matrix >= matrix.diag()[:, None]).sum(1) == 1).float().mean().item()
+
+
+class SeqCoWithNegatives(SeqCo):
+    def __init__(self, *arguments: Any, negatives: int = 7) -> None:
+        super().__init__(*arguments)
+        self.info_nce = InfoNce(self.similarity, negatives)
+        self.candidates: Sequence[Views] = ()
+
+    def forward(
+        self, x: Tensor, y: Tensor, gen: Tensor | None = None, candidates: Sequence[Views] = ()
+    ) -> dict[str, Tensor]:
+        """For a batch that is only part of an update, `candidates` are its own target views and then its negatives'."""
+        self.candidates = candidates
+        sums = super().forward(x, y, gen)
+        self.candidates = ()
+        return sums
+
+    def views(self, x: Tensor, y: Tensor, gen: Tensor | None, states: Any) -> tuple[Views, Views]:
+        if not self.candidates:
+            return super().views(x, y, gen, states)
+        tokens = {"x": x, "y": y, "gen": gen}
+        return represent(self.bart, self.contrast.projection, self.view_names, tokens, states), self.candidates[0]
+
+    def pair_loss(self, i: str, j: str, online: Views, target: Views) -> Tensor:
+        if not self.candidates:
+            return self.info_nce(online[i], online[j], target[i], target[j])
+        return self.info_nce.among(online[i], online[j], *([one[name] for one in self.candidates] for name in (i, j)))
+
+
+def candidates(
+    seqco: SeqCo, passes: Sequence[Sequence[Tensor]], examples: int, negatives: int, world: Any
+) -> Iterator[dict[str, list[Views]]]:
+    """For each of this process's passes, the target views that it would meet if the update's `examples` were one batch.
+
+    They need no gradient, so all can be computed first. The trainer's `world` fetches those of other processes.
+    """
+    if not negatives:
+        yield from repeat({})
+    places, shifts = world.share(range(examples)) or [0], range(min(1 + negatives, examples))
+    with world.autocast():
+        views = [target_views(seqco, *inputs) for inputs in passes]
+    wanted = sorted({(place + shift) % examples for place in places for shift in shifts})
+    known = {
+        name: world.fetch([row for one in views for row in rows(one[name])], examples, wanted) for name in views[0]
+    }
+    remaining = iter(places)
+    for here in (list(islice(remaining, len(x))) for x, *_ in passes):
+        wanted_here = ([(place + shift) % examples for place in here] for shift in shifts)
+        yield {"candidates": [{name: batch([known[name][n] for n in some]) for name in known} for some in wanted_here]}
+
+
+@torch.no_grad()
+def target_views(seqco: SeqCo, x: Tensor, y: Tensor, gen: Tensor | None = None) -> Views:
     tokens = {"x": x, "y": y, "gen": gen}
-    views = represent(seqco.target_bart, seqco.contrast.target_projection, seqco.view_names, tokens, {})
-    views = {name: View(view.vectors.cpu(), view.mask.cpu()) for name, view in views.items()}
-    return [{name: view.vectors[row][view.mask[row]] for name, view in views.items()} for row in range(len(x))]
+    return represent(seqco.target_bart, seqco.contrast.target_projection, seqco.view_names, tokens, {})
 
 
-def candidates_for(
-    places: Sequence[int], update: Sequence[Vectors], negatives: int, device: torch.device
-) -> list[Views]:
-    """An example's negatives are the N that follow it in the update, in a circle, whichever process has them."""
+def rows(view: View) -> list[Tensor]:
+    """Each (I, D), without padding."""
+    return [vectors[:length] for vectors, length in zip(view.vectors, view.mask.sum(1).tolist())]
 
-    def batch(rows: list[Tensor]) -> View:
-        mask = pad_sequence([torch.ones(len(row), dtype=torch.bool) for row in rows], batch_first=True)
-        return View(pad_sequence(rows, batch_first=True).to(device), mask.to(device))
 
-    return [
-        {name: batch([update[(place + shift) % len(update)][name] for place in places]) for name in update[0]}
-        for shift in range(min(1 + negatives, len(update)))
-    ]
+def batch(rows: list[Tensor]) -> View:
+    mask = pad_sequence([row.new_ones(len(row), dtype=torch.bool) for row in rows], batch_first=True)
+    return View(pad_sequence(rows, batch_first=True), mask)

@@ -33,7 +33,7 @@ def sample(bart: Bart, source: Tensor, noise: Tensor) -> list[list[int]]:
         drawn = drawn.clamp(EOS, logits.size(1) - 1)  # in range even if the model has diverged to NaN
         tokens = drawn.where(tokens != EOS, tokens)  # what has ended stays ended
         samples[documents, position] = tokens[:, 0]
-        if is_time_to_ask(position + 1, source) and not (going := tokens[:, 0] != EOS).all():
+        if cache.can_shrink(going := tokens[:, 0] != EOS):
             kept = cache.keep(going)  # finished documents leave the batch
             documents, tokens = documents[kept], tokens[kept]
         if len(documents) == 0:
@@ -77,7 +77,7 @@ def ranked_hypotheses(bart: Bart, source: Tensor, decoding: Decoding) -> list[li
 
         going = is_going(sums[:, 0] / length**decoding.length_penalty, best[:, beam - 1], decoding)
         sums = sums.masked_fill(~going[:, None], -math.inf)  # a finished document can find nothing more
-        if is_time_to_ask(length, source) and not going.all():
+        if cache.can_shrink(going):
             kept = cache.keep(going)
             documents, tokens, sums = documents[kept], tokens[kept], sums[kept]
         if len(documents) == 0:
@@ -91,11 +91,6 @@ def pick(tokens: Tensor, hypotheses: Tensor) -> Tensor:
 
 def until_end(tokens: list[int]) -> list[int]:
     return tokens[: tokens.index(EOS) + 1] if EOS in tokens else tokens
-
-
-def is_time_to_ask(step: int, source: Tensor) -> bool:
-    """Asking who has finished makes Python wait until a GPU has done all its work, so there we seldom ask."""
-    return source.is_cpu or step % 8 == 0
 
 
 def is_going(best_live: Tensor, worst_finished: Tensor, decoding: Decoding) -> Tensor:

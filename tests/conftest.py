@@ -2,14 +2,23 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from helpers import TINY, write_pairs
 from hypothesis import settings
 
 import train_copynet
 import train_seqco
 
+CORES = torch.get_num_threads()
+torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def threads(request):
+    """A tiny model is fastest on one. The processes that tests launch have one too, which keeps the last bits equal."""
+    torch.set_num_threads(CORES if request.node.get_closest_marker("real") else 1)
 
 
 @pytest.fixture(scope="session")

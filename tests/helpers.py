@@ -1,8 +1,12 @@
 import io
 import json
+import multiprocessing
+import os
 import random
 import re
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -19,6 +23,9 @@ TINY = {
     "copynet": f"{SMALL_RUN} --embedding-size 8 --hidden-size 12 --attention-size 8 --vocab-size 14".split(),
 }
 WORDS = "the a cat dog bird sat ran flew on under mat tree house quickly red old".split()
+# Real processes, forked from a server that has done the slow imports once.
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["torch._dynamo", "matplotlib.figure", "rouge_score.rouge_scorer", "sacrebleu", "pytest"])
 
 
 def write_pairs(path, count, seed=0):
@@ -44,6 +51,43 @@ def write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     return str(path)
+
+
+def in_child(folder, code):
+    """Run Python in a folder, as if it were started there, and return what it prints. Its torch is imported already."""
+    with tempfile.NamedTemporaryFile("r") as output:
+        child = FORKS.Process(target=run_in, args=(str(folder), code, output.name))
+        child.start()
+        child.join(120)
+        child.kill()
+        printed = output.read()
+    assert child.exitcode == 0, printed
+    return printed
+
+
+def run_in(folder, code, output):
+    os.chdir(folder)
+    os.dup2(os.open(output, os.O_WRONLY | os.O_APPEND), 1)
+    os.dup2(1, 2)
+    torch.set_num_threads(1)
+    sys.path[:] = [folder, *(place for place in sys.path if place and Path(place) != ROOT)]
+    sys.meta_path[:] = [one for one in sys.meta_path if "editable" not in repr(one) and "moved" not in repr(one)]
+    for name in [name for name in sys.modules if name.startswith(("seqco", "copynet", "train_"))]:
+        del sys.modules[name]
+    exec(code, {"__name__": "__main__"})
+
+
+def copy_of_source(folder):
+    for package in ("seqco", "copynet"):
+        shutil.copytree(ROOT / package, folder / package)
+        shutil.copy(ROOT / f"train_{package}.py", folder)
+    return folder
+
+
+def edit(path, old, new):
+    text = path.read_text("utf-8")
+    assert text.count(old) == 1, old
+    path.write_text(text.replace(old, new), "utf-8")
 
 
 def pipe(monkeypatch, text):

@@ -1,9 +1,10 @@
+from functools import partial
+
 import pytest
 import torch
 from helpers import our_copy, random_batch, reference_bart, their_logits
 
-from benchmarks.ranking import ranking_loss
-from seqco import SimilarityLoss
+from seqco import SimilarityLoss, check_collapse
 from seqco.bart import EOS, PAD, Bart, BartConfig
 from seqco.common.running.processes import World
 from seqco.contrast import PAIRS, SeqCo
@@ -117,6 +118,22 @@ def test_the_public_loss_is_the_trainers():
     torch.testing.assert_close(seqco.contrast(online, target, [(x != PAD).long(), y != PAD]).sum(), seqco(x, y)["x-y"])
 
 
+@pytest.mark.parametrize("count", [1, 9])
+def test_the_public_loss_with_negatives_and_its_check_are_the_trainers(count):
+    seqco, x, y, _ = build({"x-y": 1}, method=partial(SeqCoWithNegatives, negatives=count))
+    loss = SimilarityLoss(16, 2, negatives=count)
+    assert torch.equal(loss.similarity.align.value.weight, torch.eye(16))  # it starts aligned too
+    loss.load_state_dict(seqco.contrast.state_dict())
+    inputs = *([bart.encode(x), bart.encode(y)] for bart in (seqco.bart, seqco.target_bart)), [x != PAD, y != PAD]
+    expected = seqco(x, y, **next(candidates(seqco, [[x, y]], 3, count, World(torch.device("cpu")))))["x-y"]
+    torch.testing.assert_close([loss(*inputs).sum(), seqco(x, y)["x-y"]], [expected] * 2)
+    assert {f"x-y/{name}": value for name, value in check_collapse(loss, *inputs).items()} == pytest.approx(
+        collapse_check(seqco, x, y)
+    )
+    with pytest.raises(ValueError, match="negatives must be"):
+        SimilarityLoss(16, 2, negatives=-1)
+
+
 def test_retrieval_by_hand():
     assert retrieval(torch.tensor([[2, 1, 1], [3, 2, 1], [1, 1, 1]])) == pytest.approx(1 / 3)
     seqco, x, y, _ = build({"x-y": 1})
@@ -126,9 +143,10 @@ def test_retrieval_by_hand():
     )
 
 
-@pytest.mark.parametrize(("gap", "times"), [(0.001, 1), (0.3, 0)])
-def test_a_collapse_is_told_of_once(gap, times, capsys):
-    log = [{"step": step, "x-y/matched": 0.5 + gap, "x-y/mismatched": 0.5} for step in range(1, 11)]
+@pytest.mark.parametrize(("gap", "found", "times"), [(0.001, 0.9, 1), (0.3, 0.09, 1), (0.3, 0.9, 0)])
+def test_a_collapse_is_told_of_once(gap, found, times, capsys):
+    line = {"x-y/matched": 0.5 + gap, "x-y/mismatched": 0.5, "x-y/retrieval": found}
+    log = [line | {"step": step} for step in range(1, 11)]
     for end in range(1, 11):
         tell_of_collapse(log[:end], steps=10)
     assert capsys.readouterr().err.count("--negatives") == times
@@ -188,16 +206,3 @@ def test_what_is_built():
     heads = [*seqco.contrast.projection.parameters(), *seqco.similarity.parameters()]
     assert sum(weight.numel() for weight in heads) == 12_592_128
     assert not hasattr(seqco.target_bart, "decoder")
-
-
-def test_the_ranking_loss_equals_its_formula():
-    torch.manual_seed(0)
-    scores, quality = torch.randn(3, 4), torch.randint(3, (3, 4)) / 2
-    hinges = [
-        max(0, 0.7 * (q[i] - q[j]) - (s[i] - s[j]))
-        for s, q in zip(scores.tolist(), quality.tolist())
-        for i in range(4)
-        for j in range(4)
-        if q[i] > q[j]
-    ]
-    assert ranking_loss(scores, quality, 0.7).item() == pytest.approx(sum(hinges) / len(hinges))

@@ -1,20 +1,24 @@
 """The three layers: what each module pulls in, however indirectly and however the import is spelt."""
 
 import ast
+import importlib
+import re
 import subprocess
 import sys
 
 import pytest
 from helpers import ROOT
 
+from seqco.common.moved import NEW_NAMES
+
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): path
-    for pattern in ("seqco/**/*.py", "copynet/*.py", "train_*.py")
+    for pattern in ("seqco/**/*.py", "copynet/**/*.py", "train_*.py")
     for path in ROOT.glob(pattern)
 }
-LESSONS = [
-    {f"seqco.{name}" for name in "bart contrast search decoding".split()},
-    {f"copynet.{name}" for name in "seq2seq copying spans marginal search decoding vocabulary tokens".split()},
+LESSONS = [  # all that a listing shows, but the entry points and the flags
+    {f"{paper}.{path.stem}" for path in ROOT.glob(f"{paper}/[!_]*.py")} - {f"{paper}.settings"}
+    for paper in ("seqco", "copynet")
 ]
 
 
@@ -43,13 +47,24 @@ def reached_from(modules):
 
 @pytest.mark.parametrize("lesson", LESSONS, ids=["seqco", "copynet"])
 def test_a_lesson_needs_only_torch_and_itself(lesson):
-    assert reached_from(lesson) == lesson | {"torch"}
+    assert len(lesson) > 5 and reached_from(lesson) == lesson | {"torch"}
+    assert not any(re.search(r"importlib|__import__|\.moved", FILES[name].read_text("utf-8")) for name in lesson)
+
+
+def test_the_source_imports_nothing_by_an_old_name():
+    assert not {name for module in FILES for name in imports_of(module)} & NEW_NAMES.keys()
+
+
+def test_an_old_name_gives_the_module_itself():
+    assert all(importlib.import_module(old) is importlib.import_module(new) for old, new in NEW_NAMES.items())
+    with pytest.raises(ModuleNotFoundError):
+        importlib.import_module("seqco.absent")
 
 
 def test_the_papers_share_only_what_is_common():
     common = {name for name in FILES if name.startswith("seqco.common")}
     copynet = {name for name in FILES if "copynet" in name}
-    assert reached_from(common) & FILES.keys() == common
+    assert reached_from(common) & FILES.keys() == common and len(common) > 30
     assert reached_from(copynet) & FILES.keys() <= copynet | common
     assert not reached_from(FILES.keys() - copynet) & copynet
     assert "transformers" not in reached_from(FILES)
@@ -58,7 +73,7 @@ def test_the_papers_share_only_what_is_common():
 @pytest.mark.parametrize(
     ("code", "absent"),
     [
-        ("import train_copynet", "seqco.bart"),
+        ("import copynet.generator, train_copynet", "seqco.bart"),
         ("import seqco.__main__ as s, copynet.__main__ as c; s.build_parser(); c.build_parser()", "torch"),
     ],
 )

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import multiprocessing
 import os
 import resource
 import signal
@@ -15,7 +14,7 @@ from typing import NamedTuple
 
 import pytest
 import torch
-from helpers import ROOT, TINY, error_of, read_log, write_pairs
+from helpers import FORKS, ROOT, TINY, error_of, read_log, write_pairs
 
 import train_copynet
 import train_seqco
@@ -23,8 +22,9 @@ from copynet.__main__ import main as copynet_main
 from seqco.__main__ import main as seqco_main
 from seqco.common.running.folders import RunFolder
 from seqco.common.running.log import Log
+from seqco.common.running.processes import join_world
 
-pytestmark = pytest.mark.parametrize("kind", TINY)
+both = pytest.mark.parametrize("kind", TINY)
 MAINS = {"seqco": train_seqco.main, "copynet": train_copynet.main}
 EXTENSIONS = {"seqco": ["--negatives", "3", "--sample-every", "4"], "copynet": ["--selective-read", "--base-forms"]}
 ALL_TERMS = {"seqco": ["--contrast", "x-y", "x-gen", "y-gen", "y-gen-decoder", "--checkpoint-activations"]}
@@ -37,9 +37,6 @@ time.sleep(1)  # a thread stays listed for a moment after it is joined
 names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
 assert not any("gloo" in name for name in names), names
 """
-# Real processes, forked from a server that has done the slow imports once.
-FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["torch._dynamo", "matplotlib.figure", "rouge_score.rouge_scorer", "sacrebleu", "pytest"])
 
 
 class Sabotage(NamedTuple):
@@ -106,15 +103,6 @@ def words(kind, tmp_path):
     return lambda run, *more: [*flags, "--out", str(tmp_path / run), *more]
 
 
-@pytest.fixture(autouse=True)
-def one_thread():
-    """As in the launched processes, since the number of threads changes the last bits."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
-
-
 def outcome(run):
     log = [{name: value for name, value in line.items() if name != "examples_per_second"} for line in read_log(run)]
     return log, torch.load(run / "last.pt")["state"], torch.load(run / "best.pt")["model"]["weights"]
@@ -131,6 +119,7 @@ def assert_same(run, expected_run, tolerance):
         assert sum(apart.values()) <= (5 if tolerance else 0), {name: count for name, count in apart.items() if count}
 
 
+@both
 def test_processes_and_accumulation_change_nothing(kind, words, tmp_path):
     MAINS[kind](words("whole", "--dropout", "0", "--valid-size", "1"))
     MAINS[kind](words("passes", "--dropout", "0", "--valid-size", "1", "--micro-batch-size", "2"))
@@ -153,6 +142,7 @@ def test_processes_and_accumulation_change_nothing(kind, words, tmp_path):
     ],
     ids=["kill", "kill in a save", "kill before validating", "ctrl-c"],
 )
+@both
 def test_a_resumed_run_equals_an_unbroken_one(kind, words, tmp_path, sabotage, saved):
     flags = ["--dropout", "0.2", "--save-every", "2", "--valid-every", "3", "--resume"]
     MAINS[kind](words("unbroken", *flags))
@@ -164,6 +154,7 @@ def test_a_resumed_run_equals_an_unbroken_one(kind, words, tmp_path, sabotage, s
     assert not list(tmp_path.glob("broken/*.partial"))
 
 
+@both
 def test_a_dead_peer_stops_the_rest_and_resuming_is_exact(kind, words, tmp_path):
     flags = ["--dropout", "0.2", "--save-every", "2", "--resume"]
     assert launch(MAINS[kind], words("unbroken", *flags), 3)[0] == [0, 0, 0]
@@ -175,6 +166,7 @@ def test_a_dead_peer_stops_the_rest_and_resuming_is_exact(kind, words, tmp_path)
     assert_same(tmp_path / "broken", tmp_path / "unbroken", tolerance=0)
 
 
+@both
 def test_sigterm_then_a_full_disk_then_fewer_processes(kind, words, tmp_path):
     flags, last = ["--dropout", "0", "--resume"], tmp_path / "broken/last.pt"
     sabotage = Sabotage("Log", "record", 2, signal.SIGTERM, rank=1)
@@ -188,6 +180,7 @@ def test_sigterm_then_a_full_disk_then_fewer_processes(kind, words, tmp_path):
     assert_same(tmp_path / "broken", tmp_path / "unbroken", tolerance=2e-4)
 
 
+@both
 def test_the_extensions_survive_a_kill_and_another_split(kind, words, tmp_path):
     flags = [*EXTENSIONS[kind], "--dropout", "0", "--save-every", "2", "--resume", "--log-every", "3"]
     MAINS[kind](words("whole", *flags))
@@ -198,6 +191,7 @@ def test_the_extensions_survive_a_kill_and_another_split(kind, words, tmp_path):
         assert_same(tmp_path / run, tmp_path / "whole", tolerance=2e-4 * (count - 1))
 
 
+@both
 def test_a_trainer_goes_on_when_nobody_listens(kind, words, tmp_path):
     with subprocess.Popen(
         [sys.executable, f"train_{kind}.py", *words("run")], cwd=ROOT, stderr=subprocess.PIPE
@@ -206,6 +200,7 @@ def test_a_trainer_goes_on_when_nobody_listens(kind, words, tmp_path):
     assert process.returncode == 0 and torch.load(tmp_path / "run/best.pt")["step"] == 6
 
 
+@both
 def test_two_trainers_cannot_share_a_folder(kind, words, tmp_path):
     flags = words("run", "--resume", "--steps", "100000")
     with subprocess.Popen([sys.executable, f"train_{kind}.py", *flags], cwd=ROOT) as first:
@@ -218,6 +213,7 @@ def test_two_trainers_cannot_share_a_folder(kind, words, tmp_path):
             first.kill()
 
 
+@both
 def test_evaluate_counts_each_example_once(kind, runs, tmp_path, capsys):
     flags = ["evaluate", runs[kind], write_pairs(tmp_path / "pairs.jsonl", 2), "--json", "--device", "cpu"]
     main = seqco_main if kind == "seqco" else copynet_main
@@ -225,3 +221,17 @@ def test_evaluate_counts_each_example_once(kind, runs, tmp_path, capsys):
     main(flags)
     [report] = [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
     assert codes == [0, 0, 0] and report["n"] == 2 and report == json.loads(capsys.readouterr().out)
+
+
+def fetch_and_check(words):
+    with join_world("cpu", "fp32") as world:
+        for count in (1, 7):  # with 1, two processes have no share
+            items = [torch.full((n + 1, 2), float(n)) for n in range(count)]
+            wanted = sorted({(2 * world.rank + 1) % count, 4 % count})
+            found = world.fetch(world.share(items) or items[:1], count, wanted)
+            torch.testing.assert_close(found, {n: items[n] for n in wanted})
+            assert next(iter(found.values())).untyped_storage().nbytes() == sum(items[n].nbytes for n in wanted)
+
+
+def test_a_process_is_sent_the_tensors_that_it_wants_and_no_others():
+    assert launch(fetch_and_check, [], 3)[0] == [0, 0, 0]

@@ -1,6 +1,6 @@
 """Pictures of how one output came about: the gate and both pointers, and the paths that spell it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,11 @@ from copynet.copying import Actions
 from copynet.inference.generator import Generator
 from copynet.marginal import marginal_loss
 from copynet.spans import Target, build_target
-from seqco.common.cli.errors import check, notice, one_line, optional
+from seqco.common.cli.errors import notice, one_line, optional
 from seqco.common.cli.writing import replacing
 from seqco.common.reading.examples import Example
 from seqco.common.running.models import Model, Result
+from seqco.common.running.shared_settings import Reading
 
 
 @torch.no_grad()
@@ -25,9 +26,8 @@ def explain(generator: Generator, example: Example) -> Any:
     [result] = generator.results([example], 1)
     words, device = result.scored.split(" "), model.embedding.weight.device
     target = build_target([source.tokens], [words], vocabulary, model.config.longest_copy)
-    actions = Actions(
-        *(part.cpu() for part in model(*vocabulary.tensors([source], device), target.previous.to(device)))
-    )
+    actions = model(*vocabulary.tensors([source], device), target.previous.to(device))
+    actions = actions._replace(generate=actions.generate.cpu(), copy=actions.copy.cpu())
     # matplotlib would set whatever stands between dollar signs as mathematics.
     tokens, words = (
         [one_line(word).replace("$", r"\$") for word in text] for text in (source.tokens, [*words, "(end)"])
@@ -64,8 +64,8 @@ def draw_paths(axes: Any, words: Sequence[str], actions: Actions, target: Target
 
     # The marginal's gradient for an action is the share of the probability on the paths that take it.
     with torch.enable_grad():
-        actions = Actions(*(part.requires_grad_() for part in actions))
-        generate, copy = torch.autograd.grad(-marginal_loss(actions, target).sum(), actions)
+        parts = actions.generate.requires_grad_(), actions.copy.requires_grad_()
+        generate, copy = torch.autograd.grad(-marginal_loss(actions, target).sum(), parts)
     shares = torch.cat([generate[0].sum(1, keepdim=True), copy[0].sum(1)], dim=1)  # (T, 1 + L)
     for step, size in (shares > 0).nonzero().tolist():
         share, width = min(1, shares[step, size].item()), max(size, 1)
@@ -89,13 +89,11 @@ class Plotter(Model):
     generator: Generator
     path: Path | None
 
-    def __post_init__(self) -> None:
-        self.read, self.checked = self.generator.read, self.generator.checked  # type: ignore[method-assign]
-        if self.path:
-            check(
-                self.path.suffix.lower() == ".png" and not self.path.exists(),
-                f"--plot {self.path} must be a new .png file",
-            )
+    def read(self, name: str, reading: Reading) -> Iterator[Example]:
+        return self.generator.read(name, reading)
+
+    def checked(self, example: Example) -> Example:
+        return self.generator.checked(example)
 
     def results(self, examples: Sequence[Example], batch_size: int) -> list[Result]:
         results = self.generator.results(examples, batch_size)

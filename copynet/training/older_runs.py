@@ -1,12 +1,9 @@
-"""Kept for the programs and the runs of earlier releases. A new run needs none of it."""
+"""Reading examples as the runs of earlier formats began to. A new run needs none of it."""
 
 import re
 
 import regex
-import torch
-from torch import Tensor
 
-from copynet.spans import Target
 from copynet.text.answers import around_answer
 from copynet.text.sources import checked
 from seqco.common.cli.errors import UserError, check
@@ -37,12 +34,3 @@ def checked_as_format_1(example: Example, needs_answer: bool) -> Example:
         start = found.start()
     ends = [match.end() for match in FORMAT_1_BOUNDARY.finditer(source)] + [len(source)]
     return around_answer(example, start, start + len(answer), ends)._replace(answer=answer)
-
-
-def gold_path(target: Target) -> tuple[Tensor, Tensor]:
-    """The gold path as two masks: the (B, T) steps that generate, and the (B, T, S, L) spans that are copied."""
-    generates, copies = torch.zeros_like(target.mask), target.same.new_zeros(*target.same.shape, target.longest)
-    sentence, step, start, size = target.copied
-    generates[tuple(target.generated)] = True
-    copies[sentence, step, start, size - 1] = True
-    return generates, copies

@@ -1,49 +1,104 @@
-"""Examples as a SeqCopyNet trains on them."""
+"""Setting a SeqCopyNet run up: its data, its vocabulary and model, and the loop's helpers."""
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
+import torch
 
-from copynet.inference.generator import Generator
-from copynet.spans import Target, build_target
-from copynet.text.sources import checked, has_answer
-from copynet.text.treebank import split_words
-from copynet.tokens import Source, Word
-from copynet.vocabulary import Vocabulary
-from seqco.common.cli.errors import UserError, notice
-from seqco.common.reading.corpus import Corpus
-from seqco.common.reading.examples import Example
+from copynet.copying import SeqCopyNet
+from copynet.decoding import Decoding
+from copynet.inference.generator import Generator, build, load_generator, unpack_generator
+from copynet.inference.overrides import Options
+from copynet.marginal import marginal_loss
+from copynet.seq2seq import Config
+from copynet.settings import Settings
+from copynet.spans import Target, gold_loss
+from copynet.text.answers import counting_misplaced
+from copynet.text.scoring import TokenScorer
+from copynet.text.sources import ANSWER_FEATURES, FEATURES, checked, encode_source, has_answer
+from copynet.toy import toy_splits
+from copynet.training.older_runs import checked_as_format_1
+from copynet.training.updates import Pair, Updates, encode_pair, target_of, target_words
+from copynet.vocabulary import Vocabulary, learn_vocabulary
+from seqco.common.cli.errors import UserError, check, notice
+from seqco.common.cli.parser import flag_name, given, pick
+from seqco.common.reading.corpus import Corpus, Data, load_data
+from seqco.common.reading.examples import Example, read_examples
+from seqco.common.reading.fields import wanted_by
 from seqco.common.running.batches import chunks
+from seqco.common.running.folders import RunFolder
+from seqco.common.running.plan import announce, warn_if_on_cpu
+from seqco.common.running.precedence import fitted
+from seqco.common.running.processes import World
+from seqco.common.running.validation import Validator
 from seqco.common.scoring.printing import word_shares
 
-Pair = tuple[Source, list[Word]]
-MEASURED = (
-    "max_source_length",
-    "max_target_length",
-    "max_length",
-    "length_penalty",
-    "batch_size",
-    "steps",
-    "valid_every",
-    "log_every",
-)
+
+def set_up(
+    run: RunFolder, settings: Settings, world: World
+) -> tuple[SeqCopyNet, Callable[..., torch.Tensor], Updates, Validator, Settings]:
+    """A named model is loaded before the data, as a wrong name should fail at once."""
+    if settings.preset in ("squad", "gigaword"):
+        warn_if_on_cpu(settings.preset, world)
+    start = unpack_generator(run.saved["model"], run.last, world.device) if run.resumed else None
+    start = start or (load_generator(settings.init, world.device) if settings.init else None)
+    for name in ("copy", "longest_span", "selective_gate", "selective_read", "base_forms"):
+        value = getattr(start.model.config if start else settings, name)
+        differs = f"{settings.init} has {flag_name(name)} {value}; give this run the same"
+        check(getattr(settings, name) == value, differs)
+    data, questions, features = read_data(run, settings, start)
+    settings = fitted(settings, len(data.train), lambda: measure(data.train, questions))
+    torch.manual_seed(settings.seed)
+    generator = (start or new_generator(data, questions, features, settings)).using(pick(Options, settings), True)
+    generator.model.to(world.device).set_dropout(settings.dropout, readout_only=settings.dropout_on == "readout")
+    run.describe(asdict(settings), data.digests())
+
+    notice(f"{'questions' if questions else 'summaries'}, with the {settings.objective} objective")
+    pairs = [encode_pair(example, generator) for example in data.train.sample(1_000_000)]
+    describe(pairs, generator.vocabulary, generator.model.config.longest_copy, settings.max_target_length)
+    announce(run, settings, data)
+
+    def best() -> Generator:
+        return load_generator(run.path, world.device).using(pick(Options, settings), show_spans=True)
+
+    scorer = partial(TokenScorer, tokenized=generator.tokenized)
+    validator = Validator(run, data, generator, scorer, "bleu" if questions else "rouge2", best)
+    objective = marginal_loss if settings.objective == "marginal" else gold_loss
+    return generator.model, objective, Updates(data.train, generator, settings, world), validator, settings
 
 
-def target_words(example: Example, tokenized: bool) -> list[Word]:
-    return split_words(example.targets[0], tokenized or bool(example.tags))
+def read_data(run: RunFolder, settings: Settings, start: Generator | None) -> tuple[Data, bool, list[str]]:
+    """The data, whether it is for questions, and the features that suit it."""
+    toy = partial(toy_splits, hard=settings.preset == "toy-hard")
+    files = run.data_files(settings.train, settings.valid, settings.test, toy)
+    read = partial(read_examples, reading=wanted_by(settings), answer_field=settings.answer_field)
+    first = list(islice(read(files[0][0], answers=True), 100))
+    questions = start.asks_questions if start else asks_questions(first, bool(settings.answer_field))
+    features = [name for name in FEATURES if name in settings.features and (questions or name not in ANSWER_FEATURES)]
+    needs_answers = start.needs_answers if start else bool(ANSWER_FEATURES & set(features))
+    is_old = settings.began_in_format == 1
+    answers = questions or (is_old and any(example.has_fields for example in first))
+    prepare = partial(checked_as_format_1 if is_old else checked, needs_answer=needs_answers)
+    data = load_data(*files, settings.valid_size, lambda name: counting_misplaced(read(name, answers=answers)), prepare)
+    return data.with_fewer(settings.train_size, settings.seed), questions, features
 
 
-def encode_pair(example: Example, generator: Generator) -> Pair:
-    return generator.source_of(example), target_words(example, generator.tokenized)
-
-
-def target_of(pairs: Sequence[Pair], vocabulary: Vocabulary, longest: int, limit: int, device: Any = "cpu") -> Target:
-    targets = [[word.token for word in words[:limit]] for _, words in pairs]
-    return build_target([source.tokens for source, _ in pairs], targets, vocabulary, longest, device)
+def new_generator(data: Data, questions: bool, features: Sequence[str], settings: Settings) -> Generator:
+    limit = settings.max_source_length or Decoding.max_source_length
+    tokenized = bool(settings.tokenized)
+    pairs = ((encode_source(one, limit, tokenized), target_words(one, tokenized)) for one in data.train.sample())
+    vocabulary = learn_vocabulary(pairs, settings.vocab_size, settings.output_size, features, settings.copy != "none")
+    sizes: dict[str, Any] = dict(vocab_size=len(vocabulary.words), output_size=vocabulary.output_size)
+    tag_counts = tuple(len(tags) + 1 for tags in vocabulary.tags.values())
+    config = Config(**given(Config, settings) | sizes, tag_counts=tag_counts)
+    return Generator(*build(config, asdict(vocabulary)), Decoding(), questions)
 
 
 def word_counts(target: Target) -> Counter[str]:
@@ -91,11 +146,3 @@ def measure(corpus: Corpus, questions: bool) -> dict[str, Any]:
         length_penalty=1.3 if questions else 1.0, batch_size=batch_size, steps=steps,
         valid_every=min(2000, math.ceil(steps / 4)), log_every=min(100, math.ceil(steps / 30)),
     )  # fmt: skip
-
-
-def sort_keys(corpus: Corpus, began_in_format: int) -> np.ndarray:
-    """By target length to within two words, and then by source length, up and down in turn to avoid jumps."""
-    source, target = np.asarray(corpus.source_words, dtype=int), np.asarray(corpus.target_words, dtype=int)
-    if began_in_format == 1:
-        return (10 * np.log(source)).astype(int) * 1000 + target
-    return target // 2 * 10**8 + np.where(target // 2 % 2, source, -source)

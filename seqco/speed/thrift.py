@@ -1,6 +1,7 @@
 """Speed and memory for BART, applied from outside. It changes no result beyond rounding, so a reader can skip it.
 
 `speed_up` swaps some modules' classes for the subclasses below. The layers themselves stay those of bart.py.
+A narrow model is left as it is, and so is any with --plain, so that an edit to bart.py takes effect.
 Shapes: B sequences, T tokens, N real tokens in a batch, H heads, D width. docs/speed.md has what each trick buys.
 """
 
@@ -14,7 +15,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from seqco.bart import Attention, Bart, KeysValues, Stack, remember
+from seqco.bart import Attention, Bart, BartConfig, Cache, KeysValues, Stack, remember
+
+
+def gains_from_speed_up(config: BartConfig) -> bool:
+    return config.width >= 128
 
 
 def speed_up(bart: Bart, checkpoint_activations: bool = False) -> Bart:
@@ -187,3 +192,12 @@ class Linear(nn.Linear):
 class FastBart(Bart):
     def logits(self, states: Tensor) -> Tensor:
         return linear(states, self.embedding, self.logits_bias)
+
+    def start(self, source: Tensor, hypotheses: int, steps: int) -> Cache:
+        return PatientCache(**vars(super().start(source, hypotheses, steps)))
+
+
+class PatientCache(Cache):
+    def can_shrink(self, going: Tensor) -> bool:
+        """Asking who has finished makes Python wait until a GPU has done all its work, so there we seldom ask."""
+        return (going.is_cpu or self.length % 8 == 0) and super().can_shrink(going)

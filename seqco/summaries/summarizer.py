@@ -157,18 +157,18 @@ def ranked_columns(rank: int) -> tuple[str, str]:
     return (f"output_{rank + 1}", f"score_{rank + 1}") if rank else ("output", "score")
 
 
-def unpack_summarizer(packed: dict[str, Any], path: Path, device: torch.device) -> Summarizer:
+def unpack_summarizer(packed: dict[str, Any], path: Path, device: torch.device, plain: bool = False) -> Summarizer:
     with unpacking(path):
-        bart = assemble(BartConfig(**packed["config"]), packed["weights"]).to(device)
+        bart = assemble(BartConfig(**packed["config"]), packed["weights"], plain).to(device)
         tokenizer = Tokenizer(
             packed["tokens"], packed["merges"], packed.get("added", ()), packed.get("prefix_space", False)
         )
         return Summarizer(bart, tokenizer, Decoding(**packed["decoding"]))
 
 
-def load_summarizer(name: str | os.PathLike[str], device: torch.device) -> Summarizer:
+def load_summarizer(name: str | os.PathLike[str], device: torch.device, plain: bool = False) -> Summarizer:
     if path := find_checkpoint(name):
-        return unpack_summarizer(load_checkpoint(path, "seqco")["model"], path, device)
+        return unpack_summarizer(load_checkpoint(path, "seqco")["model"], path, device, plain)
     folder = Path(name).expanduser()
-    bart, tokenizer, decoding = read_pretrained(folder if folder.is_dir() else fetch(os.fspath(name)))
+    bart, tokenizer, decoding = read_pretrained(folder if folder.is_dir() else fetch(os.fspath(name)), plain)
     return Summarizer(bart.to(device), tokenizer, decoding)

@@ -1,38 +1,100 @@
-"""Getting a BART ready to be trained."""
+"""Setting a SeqCo run up: its data, the BART to start from, and the loop's helpers."""
 
 import copy
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 
-from seqco.bart import BOS, Bart, BartConfig
-from seqco.common.cli.errors import check, notice
-from seqco.common.reading.corpus import Corpus
-from seqco.common.reading.examples import Example
-from seqco.common.scoring.scores import Scorer
+from seqco.bart import BOS, EOS, Bart, BartConfig
+from seqco.common.cli.errors import UserError, check, notice
+from seqco.common.cli.parser import pick
+from seqco.common.reading.corpus import Corpus, load_data
+from seqco.common.reading.examples import Example, read_examples
+from seqco.common.reading.fields import wanted_by
+from seqco.common.running.folders import RunFolder
+from seqco.common.running.plan import announce, warn_if_on_cpu
+from seqco.common.running.precedence import fitted
+from seqco.common.running.processes import World
+from seqco.common.running.validation import Validator
+from seqco.common.scoring.scores import text_scorer
+from seqco.contrast import SeqCo
 from seqco.decoding import Decoding
-from seqco.speed.thrift import speed_up
+from seqco.negatives import SeqCoWithNegatives
+from seqco.settings import PRESETS, Settings
+from seqco.speed.thrift import gains_from_speed_up, speed_up
 from seqco.summaries.lead import Lead
 from seqco.summaries.overrides import Options
-from seqco.summaries.summarizer import Summarizer
+from seqco.summaries.summarizer import Summarizer, load_summarizer, unpack_summarizer
+from seqco.toy import toy_splits
+from seqco.training.collapse import Probe, probed
+from seqco.training.updates import Updates
 from seqco.weights.tokenizer import Tokenizer, learn_tokenizer
 
-MEASURED = (
-    "max_source_length",
-    "max_target_length",
-    "sample_length",
-    "min_length",
-    "max_length",
-    "epochs",
-    "batch_size",
-    "micro_batch_size",
-    "valid_every",
-    "log_every",
-    "save_every",
-)
+
+def set_up(run: RunFolder, settings: Settings, world: World) -> tuple[SeqCo, Updates, Probe, Validator, Settings]:
+    """A named model is loaded before the data, as a wrong name should fail at once."""
+    if settings.preset in ("cnndm", "nyt", "xsum"):
+        warn_if_on_cpu(settings.preset, world)
+    start = unpack_summarizer(run.saved["model"], run.last, world.device, plain=True) if run.resumed else None
+    start = start or (load_summarizer(settings.init, world.device, plain=True) if settings.init else None)
+    toy = partial(toy_splits, hard=settings.preset == "toy-hard")
+    files = run.data_files(settings.train, settings.valid, settings.test, toy)
+    data = load_data(*files, settings.valid_size, lambda name: read_examples(name, wanted_by(settings)))
+    data = data.with_fewer(settings.train_size, settings.seed)
+    torch.manual_seed(settings.seed)
+    start = start or new_summarizer(data.train.sample(2_000_000), settings.vocab_size, settings.width, settings.layers)
+    on_gpu = world.device.type != "cpu"
+    settings = fitted(settings, len(data.train), lambda: measure(data.train, start, settings, on_gpu))
+    settings = with_classes_chosen(settings, start.bart.config, is_new=not run.saved)
+    longest = max(settings.max_target_length, settings.sample_length)
+    summarizer = trainable(start, settings.dropout, settings.checkpoint_activations, longest, settings.plain)
+    summarizer = summarizer.using(pick(Options, settings))
+    seqco = new_seqco(summarizer.bart, settings).to(world.device)
+    check_terms(seqco)
+    run.describe(dataclasses.asdict(settings), data.digests())
+
+    report_loss(settings.weights(), settings.negatives, PRESETS[settings.preset].get("contrast_weight"))
+    limits = summarizer.decoding.max_source_length, settings.max_target_length
+    report_cuts(data.train.sample(1_000_000), summarizer.tokenizer, *limits)
+    announce(run, settings, data)
+    updates = Updates(data.train, seqco, summarizer, settings, world, run.saved.get("samples", {}))
+    scorer = partial(text_scorer, limited_recall=settings.limited_recall)
+    best = partial(load_summarizer, run.path, world.device, settings.plain)
+    validator = Validator(run, data, summarizer, scorer, "rouge2", best, {f"lead-{n}": Lead(n) for n in (1, 2, 3)})
+    return seqco, updates, Probe(probed(data), summarizer, settings, world, run.log.lines), validator, settings
+
+
+def with_classes_chosen(settings: Settings, config: BartConfig, is_new: bool) -> Settings:
+    """The choice is kept in `plain`, as the two kinds draw their dropout differently."""
+    if settings.plain and settings.checkpoint_activations:
+        check(not is_new, "--checkpoint-activations needs the faster classes, which --plain turns off; drop one")
+        notice("--checkpoint-activations has no effect: this run keeps the plain classes that it began with")
+    elif is_new and not (gains_from_speed_up(config) or settings.checkpoint_activations):
+        settings = dataclasses.replace(settings, plain=True)
+    if not settings.plain:
+        notice("faster classes stand in for Attention, Stack and Bart; to train an edit to bart.py, use --plain")
+    return settings
+
+
+def new_seqco(bart: Bart, settings: Settings) -> SeqCo:
+    torch.manual_seed(settings.seed)
+    method: Any = partial(SeqCoWithNegatives, negatives=settings.negatives) if settings.negatives else SeqCo
+    return method(bart, settings.weights(), settings.similarity, settings.momentum, settings.label_smoothing)
+
+
+@torch.no_grad()
+def check_terms(seqco: SeqCo) -> None:
+    tokens = torch.tensor([[BOS, EOS]] * 2, device=seqco.bart.embedding.device)
+    terms = seqco.eval()(tokens, tokens, tokens)
+    try:
+        seqco.loss(terms)
+    except ValueError as error:
+        raise UserError(f"{error}, by --contrast NAME=WEIGHT") from None
 
 
 def new_summarizer(examples: Sequence[Example], vocab_size: int, width: int, layers: int) -> Summarizer:
@@ -41,8 +103,11 @@ def new_summarizer(examples: Sequence[Example], vocab_size: int, width: int, lay
     return Summarizer(Bart(config), tokenizer, Decoding())
 
 
-def trainable(start: Summarizer, dropout: float, checkpoint_activations: bool, longest_target: int) -> Summarizer:
-    bart = speed_up(copy.deepcopy(start.bart), checkpoint_activations)  # a copy, as loading only maps the file
+def trainable(
+    start: Summarizer, dropout: float, checkpoint_activations: bool, longest_target: int, plain: bool = False
+) -> Summarizer:
+    bart = copy.deepcopy(start.bart)  # as loading only maps the file
+    bart = bart if plain else speed_up(bart, checkpoint_activations)
     bart.set_dropout(dropout)
     too_long = f"this model has {bart.config.positions} positions; lower --max-target-length and --sample-length"
     check(longest_target <= bart.config.positions, too_long)
@@ -76,10 +141,8 @@ def measure(corpus: Corpus, summarizer: Summarizer, typed: Options, on_gpu: bool
     examples, most = corpus.sample(2_000_000), summarizer.bart.config.positions
     sources = [len(summarizer.tokenizer.encode(one.source, most)) for one in examples]
     targets = [len(summarizer.target_ids(one.targets[0], most)) for one in examples]
-    source, (short, long) = (
-        int(np.percentile(sources, 95, method="higher")),
-        np.percentile(targets, [5, 99]).astype(int).tolist(),
-    )
+    source = int(np.percentile(sources, 95, method="higher"))
+    short, long = np.percentile(targets, [5, 99]).astype(int).tolist()
     source, target = min(most, max(64, source)), min(most, long + long // 4 + 2)
     is_small = len(corpus) < 20_000
     batch_size = 8 if is_small else 32
@@ -92,9 +155,3 @@ def measure(corpus: Corpus, summarizer: Summarizer, typed: Options, on_gpu: bool
         micro_batch_size=min(batch_size, max(1, (8192 if on_gpu else 2400) // (source + target))),
         log_every=min(100, max(1, per_epoch // 10)), save_every=500 if on_gpu else 50,
     )  # fmt: skip
-
-
-def best_lead(examples: Sequence[Example], scorer: Scorer) -> dict[str, dict[str, float]]:
-    """The scores of `lead-N`, with the N up to 3 that does best."""
-    leads = {f"lead-{n}": scorer.scores([one.scored for one in Lead(n).results(examples, 1)]) for n in (1, 2, 3)}
-    return dict([max(leads.items(), key=lambda lead: lead[1]["rouge1"])])

@@ -1,6 +1,7 @@
 """Drawing ŷ for training: for one update, as in the paper, or for several in one go (`--sample-every`)."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import torch
 
@@ -14,15 +15,13 @@ from seqco.summaries.summarizer import Summarizer
 Samples = dict[int, dict[int, list[int]]]  # update: {example: ŷ}
 
 
+@dataclass
 class Sampler:
-    def __init__(self, summarizer: Summarizer, seed: int, length: int, batch_size: int, world: World) -> None:
-        self.summarizer, self.seed, self.length, self.batch_size, self.world = (
-            summarizer,
-            seed,
-            length,
-            batch_size,
-            world,
-        )
+    summarizer: Summarizer
+    seed: int
+    length: int
+    batch_size: int
+    world: World
 
     def draw(self, sources: Mapping[tuple[int, int], str]) -> list[list[int]]:
         """A ŷ for each (update, example). Its noise depends on those two, and not on how the work is split."""

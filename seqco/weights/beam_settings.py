@@ -17,25 +17,8 @@ NAMES = {
 TOKEN_IDS = {"bos_token_id": BOS, "pad_token_id": PAD, "eos_token_id": EOS, "decoder_start_token_id": EOS}
 HONOURED = {*NAMES.values(), "min_new_tokens", "max_new_tokens", "bad_words_ids", "force_bos_token_to_be_generated"}
 # These change no token, or only where the model samples.
-HARMLESS = (
-    "_",
-    "transformers_version",
-    "use_cache",
-    "cache_",
-    "output_",
-    "return_dict",
-    "low_memory",
-    "compile_",
-    "temperature",
-    "top_",
-    "typical_p",
-    "min_p",
-    "epsilon_cutoff",
-    "eta_cutoff",
-    "assistant_",
-    "num_assistant_",
-    "target_lookbehind",
-)
+HARMLESS = """_ transformers_version use_cache cache_ output_ return_dict low_memory compile_ temperature top_ typical_p
+    min_p epsilon_cutoff eta_cutoff assistant_ num_assistant_ target_lookbehind""".split()
 # The one value of each that we have. For any other setting, that is "off".
 FIXED = TOKEN_IDS | {"forced_bos_token_id": BOS, "forced_eos_token_id": EOS, "num_beam_groups": 1}
 FIXED |= {"repetition_penalty": 1, "encoder_repetition_penalty": 1, "num_return_sequences": 1, "guidance_scale": 1}
@@ -50,9 +33,8 @@ def read_decoding(theirs: dict[str, Any], is_apart: bool, positions: int) -> Dec
     given |= {f"{end}_length": given[f"{end}_new_tokens"] + 1 for end in ("min", "max") if f"{end}_new_tokens" in given}
     ours = {field: given[key] for field, key in NAMES.items() if key in given}
     banned = given.get("bad_words_ids", [])
-    others = (
-        key for key in given if (is_apart or key in IN_CONFIG) and key not in HONOURED and not key.startswith(HARMLESS)
-    )
+    others = (key for key in given if (is_apart or key in IN_CONFIG) and key not in HONOURED)
+    others = (key for key in others if not key.startswith(tuple(HARMLESS)))
     ignored = [key for key in others if (given[key] not in (FIXED[key], [FIXED[key]]) if key in FIXED else given[key])]
     ignored += ["bad_words_ids of several tokens"] * any(len(ids) > 1 for ids in banned)
     ignored += ['early_stopping="never"'] * (ours.get("early_stopping") == "never")

@@ -13,7 +13,7 @@ from seqco.bart import Bart, BartConfig
 from seqco.common.cli.errors import UserError, check, optional
 from seqco.common.running.checkpoints import load_tensors
 from seqco.decoding import Decoding
-from seqco.speed.thrift import speed_up
+from seqco.speed.thrift import gains_from_speed_up, speed_up
 from seqco.weights.beam_settings import TOKEN_IDS, generation_config, read_decoding
 from seqco.weights.tokenizer import BYTE_OF, CONTROL_TOKENS, Tokenizer
 
@@ -56,14 +56,14 @@ def their_name(name: str) -> str:
     return ".".join(filter(None, (NAMES.get(part, part) for part in name.split("."))))
 
 
-def assemble(config: BartConfig, weights: dict[str, Tensor]) -> Bart:
+def assemble(config: BartConfig, weights: dict[str, Tensor], plain: bool = False) -> Bart:
     with torch.device("meta"):  # shapes only: random weights would take seconds to draw, and be thrown away
         bart = Bart(config)
     bart.load_state_dict(weights, assign=True)
-    return speed_up(bart).eval()
+    return (speed_up(bart) if gains_from_speed_up(config) and not plain else bart).eval()
 
 
-def read_pretrained(folder: Path) -> tuple[Bart, Tokenizer, Decoding]:
+def read_pretrained(folder: Path, plain: bool = False) -> tuple[Bart, Tokenizer, Decoding]:
     settings = read_json(folder / "config.json")
     config = read_config(settings, folder)
     tokenizer = read_tokenizer(folder)
@@ -75,7 +75,7 @@ def read_pretrained(folder: Path) -> tuple[Bart, Tokenizer, Decoding]:
     decoding = read_decoding(
         read_json(folder / "generation_config.json") if is_apart else settings, is_apart, config.positions
     )
-    return assemble(config, read_weights(folder, config)), tokenizer, decoding
+    return assemble(config, read_weights(folder, config), plain), tokenizer, decoding
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -191,11 +191,9 @@ def write_pretrained(folder: Path, bart: Bart, tokenizer: Tokenizer, decoding: D
     config["normalize_before"] = False  # transformers ignores it, but CTranslate2's converter needs it
     # split_special_tokens: a literal "</s>" in a text stays text there too.
     words = {"tokenizer_class": "BartTokenizer", "model_max_length": decoding.max_source_length}
-    words |= {
-        "split_special_tokens": True,
-        "clean_up_tokenization_spaces": False,
-        "add_prefix_space": tokenizer.prefix_space,
-    }
+    words |= dict(
+        split_special_tokens=True, clean_up_tokenization_spaces=False, add_prefix_space=tokenizer.prefix_space
+    )
     if tokenizer.added:
         words["added_tokens_decoder"] = {
             one["id"]: {key: one[key] for key in one.keys() - {"id"}} for one in tokenizer.added

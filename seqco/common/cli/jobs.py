@@ -18,7 +18,7 @@ from seqco.common.running.models import WINDOW, Model, run_model
 if TYPE_CHECKING:
     from seqco.common.running.processes import World
 
-FREE_FLAGS = ("files", "out", "resume", "device", "batch_size")  # these change no output
+FREE_FLAGS = ("files", "out", "resume", "device", "batch_size", "plain")  # these change no output
 
 
 def check_out(out: Path | None, resume: bool) -> None:

@@ -1,13 +1,15 @@
 """Which examples each update takes. It depends on the seed and the step alone, so resuming needs no sampler state."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
+
+from seqco.common.running.processes import World
 
 T = TypeVar("T")
 
@@ -39,6 +41,22 @@ class Batches:
 
     def longest(self) -> list[int]:
         return np.argsort(self.lengths)[-self.batch_size :].tolist()
+
+
+class Update(NamedTuple):
+    """What this process does for one update."""
+
+    passes: Iterable[tuple[Any, bool]]  # the tensors of each forward pass, and whether it is the last
+    examples: int  # in the whole batch, over all processes
+    tokens: float  # of the targets, likewise
+    counts_for: float  # 1; or 0 in a process with no share, which runs one example to join the others' backward pass
+    seed: int
+
+
+def update_of(passes: Iterable[Any], count: int, batch: list[int], tokens: int, seed: int, world: World) -> Update:
+    """There are `count` passes, each made when it is asked for, and `tokens` in this process's targets."""
+    counts_for, is_last = float(bool(world.share(batch))), (n == count for n in range(1, count + 1))
+    return Update(zip(passes, is_last), len(batch), world.sum({"all": counts_for * tokens})["all"], counts_for, seed)
 
 
 def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:

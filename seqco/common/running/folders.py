@@ -15,6 +15,7 @@ from seqco.common.cli.errors import check, notice
 from seqco.common.cli.writing import write_text
 from seqco.common.reading.examples import existing_paths
 from seqco.common.running.checkpoints import load_checkpoint, save_checkpoint, unpacking
+from seqco.common.running.log import Log
 from seqco.common.running.processes import World
 from seqco.common.running.shared_settings import read_config
 
@@ -27,6 +28,7 @@ class RunFolder:
     def __init__(self, path: Path, kind: str, saved: dict[str, Any], world: World) -> None:
         self.path, self.kind, self.saved, self.world = path, kind, saved, world
         self.last, self.resumed = path / "last.pt", "step" in saved
+        self.step, self.log = saved.get("step", 0), Log(path, saved.get("log", []), writes=world.rank == 0)
         seen = world.gather(self.last.exists())
         check(set(seen) == {self.resumed}, f"{self.last} is new, or only some machines see it; use a shared --out")
 
@@ -50,32 +52,32 @@ class RunFolder:
         }
         return [written["train"]], valid or written["valid"], test or written["test"]
 
-    def begin(
-        self, settings: dict[str, Any], digests: dict[str, str], model: nn.Module, optimizer: Optimizer
-    ) -> dict[str, Any]:
-        """Note the settings and the data. If the run is resumed, bring back the weights and the optimiser's state.
-
-        Returns the rest of what `save` was given, with the `step` that it reached of the `steps` that it planned.
-        """
+    def describe(self, settings: dict[str, Any], digests: dict[str, str]) -> None:
+        """Note the settings and the data, which must be those that a resumed run began with."""
         files: dict[str, Any] = {name: absolute(settings[name]) for name in ("valid", "test") if settings[name]}
         files |= {"train": list(map(absolute, settings["train"]))}  # so that it resumes from anywhere
-        self.config = {"kind": self.kind, "settings": settings | files, "data": digests}
+        self.config: dict[str, Any] = {"kind": self.kind, "settings": settings | files, "data": digests}
         same = all(theirs == digests for theirs in self.world.gather(digests))
         check(same, "the processes read different data; give every machine the same files")
-        if not self.resumed:
-            return {"step": 0, "steps": settings["steps"], "log": []}
         with unpacking(self.last):
+            began = self.saved["config"] if self.resumed else self.config
+            self.planned_steps: int = began["settings"]["steps"]
             for split, digest in digests.items():
                 changed = f"the --{split} data has changed since this run began; restore it, or choose another --out"
-                check(digest == self.saved["config"]["data"][split], changed)
+                check(digest == began["data"][split], changed)
+
+    def restore(self, model: nn.Module, optimizer: Optimizer) -> None:
+        """If the run is resumed, bring back the weights and the optimiser's state."""
+        if not self.resumed:
+            return
+        with unpacking(self.last):
             # Tensors are copied and then dropped, as mapped ones would pin the file for the rest of the run.
             model.load_state_dict(self.saved.pop("state"))
             moments = self.saved.pop("moments").items()
             copies = {key: {name: tensor.clone() for name, tensor in state.items()} for key, state in moments}
             optimizer.load_state_dict(optimizer.state_dict() | {"state": copies})
             del self.saved["model"]
-        notice(f"resuming {self.path} after update {self.saved['step']:,}")
-        return self.saved | {"steps": self.saved["config"]["settings"]["steps"]}
+        notice(f"resuming {self.path} after update {self.step:,}")
 
     def write_config(self) -> None:
         self.write("config.json", json.dumps(self.config, indent=2) + "\n")
@@ -83,7 +85,9 @@ class RunFolder:
     def save(self, step: int, packed: dict[str, Any], model: nn.Module, optimizer: Optimizer, **rest: Any) -> None:
         """`packed` is what inference needs. It shares its tensors with `model`, so they are stored once."""
         state = {"state": model.state_dict(), "moments": optimizer.state_dict()["state"], "config": self.config}
+        rest = {"log": self.log.lines} | rest
         self.world.first_does(lambda: save_checkpoint(self.last, self.kind, step, packed, **state, **rest))
+        self.log.write()
 
     def save_best(self, step: int, packed: dict[str, Any]) -> None:
         self.world.first_does(lambda: save_checkpoint(self.path / "best.pt", self.kind, step, packed))

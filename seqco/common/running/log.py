@@ -9,20 +9,21 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from seqco.common.cli.errors import check, notice, progress_bar
+from seqco.common.cli.errors import notice, progress_bar
 from seqco.common.cli.writing import replacing, write_text
 from seqco.common.running.curves import draw_curves
 
-MAX_SKIPPED = 10  # updates in a row with a non-finite gradient
 DRAW_EVERY = 30  # seconds at least, as drawing takes longer than many of a toy's updates
 
 
 class Log:
     """Every process keeps the same lines, and only one `writes`."""
 
+    tell = staticmethod(notice)
+
     def __init__(self, folder: Path, lines: list[dict[str, Any]], writes: bool) -> None:
         self.folder, self.lines, self.writes = folder, lines, writes
-        self.examples, self.seconds, self.skipped = 0, 0.0, 0
+        self.examples, self.seconds = 0, 0.0
         self.start_scores: Mapping[str, float] = {}  # of a pretrained model, before update 1
         self.next_drawing = time.monotonic() + DRAW_EVERY
 
@@ -44,13 +45,8 @@ class Log:
                         times = None
         self.draw()
 
-    def count_update(self, step: int, examples: int, grad_norm: float) -> None:
+    def count(self, examples: int) -> None:
         self.examples, self.seconds = self.examples + examples, self.seconds + time.perf_counter() - self.started
-        self.skipped = 0 if math.isfinite(grad_norm) else self.skipped + 1
-        if self.skipped:
-            notice(f"update {step:,} skipped: its gradient is not finite")
-        diverged = f"{MAX_SKIPPED} gradients in a row were not finite; start again with a lower --learning-rate"
-        check(self.skipped < MAX_SKIPPED, diverged)
 
     def record(self, step: int, **values: float) -> None:
         values |= {f"start/{name}": score for name, score in self.start_scores.items() if step == 1}

@@ -60,7 +60,7 @@ def choose_settings(
         base["from_data"] = ()  # measured when it began
     elif own:
         notice(f"no --preset: taking the settings of {typed['init']}")
-        base = {name: value for name, value in own.items() if name not in {*LOCAL_SETTINGS, "began_in_format"}}
+        base = {name: value for name, value in own.items() if name not in {*LOCAL_SETTINGS, "began_in_format", "plain"}}
     else:
         preset = typed.get("preset") or usual_preset(typed)
         check(

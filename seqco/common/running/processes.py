@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, TypeVar
 
 import torch
@@ -55,6 +56,18 @@ class World:
         """Put every process's results for its `share` together, in the items' order."""
         shares = self.gather(mine)
         return [shares[index % self.size][index // self.size] for index in range(sum(map(len, shares)))]
+
+    def fetch(self, mine: Sequence[Tensor], count: int, wanted: Sequence[int]) -> dict[int, Tensor]:
+        """Of `count` items, each a (length, D) tensor in the process whose share it is, get those that are `wanted`."""
+        lengths = self.unshare([len(item) for item, _ in zip(mine, self.share(range(count)))])
+        sent = [[mine[n // self.size] for n in theirs if n % self.size == self.rank] for theirs in self.gather(wanted)]
+        coming = [[n for n in wanted if n % self.size == rank] for rank in range(self.size)]
+        if self.size == 1:
+            return dict(zip(wanted, sent[0]))
+        sizes = [sum(lengths[n] for n in items) for items in coming]
+        received, outgoing = mine[0].new_empty(sum(sizes), mine[0].size(1)), torch.cat([mine[0][:0], *chain(*sent)])
+        dist.all_to_all_single(received, outgoing, sizes, [sum(map(len, items)) for items in sent])
+        return dict(zip(chain(*coming), received.split([lengths[n] for n in chain(*coming)])))
 
     def first_does(self, work: Callable[[], T]) -> T:
         """Process 0 does `work`. All wait for it, and all get its result or its UserError."""
