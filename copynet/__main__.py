@@ -1,4 +1,4 @@
-"""python -m copynet generate | evaluate | score. Torch is imported only by the commands that need it."""
+"""python -m copynet generate | evaluate | score | compare. Torch is imported only by the commands that need it."""
 
 import dataclasses
 import os
@@ -23,6 +23,7 @@ from seqco.common.cli.commands import Paper, command_parser, run_command, wanted
 from seqco.common.cli.errors import UserError, check, notice, one_line_errors
 from seqco.common.cli.parser import Parser, add_flags, pick
 from seqco.common.reading.examples import Example, read_examples
+from seqco.common.running.curves import check_new_picture
 from seqco.common.running.models import Model
 from seqco.common.running.shared_settings import settings_of_run
 
@@ -38,7 +39,8 @@ def build_parser() -> Parser:
     generate.add_argument(
         "--plot", metavar="FILE.png", type=Path, help="draw the gate, pointers and paths of the first output"
     )
-    add_flags(subcommands.choices["score"], Options, only=("answer_field", "tokenized"))
+    for command in ("score", "compare"):
+        add_flags(subcommands.choices[command], Options, only=("answer_field", "tokenized"))
     return parser
 
 
@@ -52,8 +54,11 @@ def load(name: str, arguments: Namespace) -> Model:
         check(not (is_quiz or arguments.plot), f"{name} is no model; name a run for --pick-answers or --plot")
         return Prefix(int(prefix[1]), bool(options.tokenized), arguments.show_spans)
     generator = copynet.load(name, device=arguments.device).using(options, arguments.show_spans)
-    if plot := arguments.plot:
-        check(plot.suffix.lower() == ".png" and not plot.exists(), f"--plot {plot} must be a new .png file")
+    plot = arguments.plot
+    if plot and arguments.resume and arguments.out.exists() and plot.exists():  # the job drew it before it was stopped
+        plot = None
+    elif plot:
+        check_new_picture(plot)
     model = Plotter(generator, plot) if plot and os.environ.get("RANK", "0") == "0" else generator
     return dataclasses.replace(generator.quiz(arguments.pick_answers), generator=model) if is_quiz else model
 
@@ -69,7 +74,7 @@ def remember_tokenized(run: str, arguments: Namespace) -> None:
 
 
 def scorer(examples: Sequence[Example], arguments: Namespace) -> TokenScorer:
-    examples = list(map(as_a_model_read_it, examples)) if arguments.command == "score" else examples
+    examples = list(map(as_a_model_read_it, examples)) if arguments.command != "evaluate" else examples
     return TokenScorer(examples, getattr(arguments, "tokenized", False), arguments.limited_recall)
 
 

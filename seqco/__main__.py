@@ -1,4 +1,4 @@
-"""python -m seqco generate | evaluate | score | export. Torch is imported only by the commands that need it."""
+"""python -m seqco generate | evaluate | score | compare | export. Torch is imported only where a model runs."""
 
 import re
 import signal

@@ -4,11 +4,13 @@ import copy
 import json
 import re
 import shutil
+import subprocess
 from unittest.mock import Mock
 
 import pytest
 import torch
 from helpers import ROOT, TINY, copy_of_source, edit, error_of, in_child, read_log, write
+from test_commands import MAINS
 
 import seqco
 import train_copynet
@@ -156,3 +158,20 @@ def test_a_new_field_in_actions_is_one_edit(pairs, tmp_path):
         tmp_path, code + f"from copynet.__main__ import main; main(['generate', 'run', {pairs!r}, '--plot', 'x.png'])"
     )
     assert (tmp_path / "x.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.skipif(not shutil.which("patch"), reason="needs patch")
+@pytest.mark.parametrize(("number", "kind"), [(0, "seqco"), (1, "copynet")])
+def test_a_worked_exercise_applies_trains_and_is_judged(number, kind, pairs, tmp_path, monkeypatch, capsys):
+    diff = re.findall(r"(?s)```diff\n(.*?)```", (ROOT / "docs/exercises.md").read_text("utf-8"))[number]
+    subprocess.run(["patch", "-p1", "-F0"], input=diff.encode(), cwd=copy_of_source(tmp_path), check=True)
+    monkeypatch.chdir(tmp_path)
+    flags = ["--train", pairs, "--test", pairs, *["--contrast", "x-y"] * (kind == "seqco")]
+    exec(trained("before", kind, *flags))
+    in_child(tmp_path, trained("after", kind, *flags, *["vicreg=1"] * (kind == "seqco")))
+    before, after = read_log("before")[0], read_log("after")[0]
+    assert 0.1 < after["loss"] - before["loss"] == pytest.approx(after.get("vicreg", 0.7), abs=0.3 * number + 1e-5)
+    assert after["grad_norm"] != before["grad_norm"]
+    capsys.readouterr()
+    MAINS[kind](["compare", "after", "--against", "before", "--json"])
+    assert json.loads(capsys.readouterr().out)["settings"].keys() == ({"contrast"} if kind == "seqco" else set())

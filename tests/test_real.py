@@ -109,5 +109,8 @@ def test_xsum_scores(data, system, expected, capsys):
 def test_the_loss_trains_another_model(tmp_path, capsys):
     pairs = [{"document": f"The mill in town {n} shut after a flood.", "summary": f"Mill {n} shut."} for n in range(4)]
     t5.main(write(tmp_path / "pairs.jsonl", "\n".join(map(json.dumps, pairs))), 5)
-    first, *_, last = (re.findall(r"\d+\.\d+", line) for line in capsys.readouterr().out.splitlines())
-    assert all(float(after) < float(before) for before, after in zip(first, last, strict=True))
+    first, *_, last = (
+        list(map(float, re.findall(r"-?\d+\.\d+", line))) for line in capsys.readouterr().out.splitlines()
+    )
+    assert all(last[n] < first[n] for n in (0, 1, 5, 6))  # both runs' NLL and contrast
+    assert last[7] - last[8] > 5 * abs(last[2] - last[3]) and last[9] == 1  # only negatives open the gap

@@ -1,4 +1,4 @@
-"""`generate`, `evaluate` and `score`: one flow for both papers. Torch is imported only where a model runs."""
+"""`generate`, `evaluate`, `score` and `compare`, for both papers. Torch is imported only where a model runs."""
 
 import argparse
 from collections.abc import Callable, Sequence
@@ -14,6 +14,7 @@ from seqco.common.reading.examples import Example, kind_of
 from seqco.common.reading.fields import Wanted
 from seqco.common.running.models import Model, results_of
 from seqco.common.running.shared_settings import Reading, settings_of_run
+from seqco.common.scoring.comparing import compare, record_of, references_digest
 from seqco.common.scoring.pairing import read_outputs, read_references
 from seqco.common.scoring.printing import print_report, report_on
 from seqco.common.scoring.scores import Scorer
@@ -37,6 +38,11 @@ def command_parser(name: str, models: str, options: type, batch_size: int) -> tu
     generate = commands.add_parser("generate", help="write an output for each example or document")
     evaluate = commands.add_parser("evaluate", help="generate, then score")
     score = commands.add_parser("score", help="score outputs that you have")
+    compare = commands.add_parser("compare", help="test a difference over seeds and examples")
+    compare.add_argument("runs", metavar="RUN", nargs="+", help="a run folder, or a file of outputs, for each seed")
+    compare.add_argument("--against", metavar="RUN", nargs="+", action="extend", required=True, help="the other side")
+    compare.add_argument("--references", metavar="FILE", nargs="+", help="for files of outputs, as `score` takes them")
+    compare.add_argument("--plot", metavar="FILE.png", type=Path, help="draw the runs' curves over each other")
     for command in (generate, evaluate):
         command.add_argument("model", metavar="MODEL", help=models)
         command.add_argument(
@@ -60,18 +66,19 @@ def command_parser(name: str, models: str, options: type, batch_size: int) -> tu
         command.add_argument(
             "--against", metavar="OTHER", help="other outputs, or a model: add a paired bootstrap test"
         )
+    for command in (evaluate, score, compare):
         command.add_argument(
             "--limited-recall", action="store_true", help="score ROUGE recall as for NYT, in place of F1"
         )
         command.add_argument("--json", action="store_true", help="print one JSON object")
-    for command in (generate, evaluate, score):
+    for command in (generate, evaluate, score, compare):
         add_flags(command, Reading)
     return parser, commands
 
 
 def run_command(paper: Paper, arguments: argparse.Namespace) -> None:
-    if arguments.command == "score":
-        score(paper, arguments)
+    if arguments.command in ("score", "compare"):
+        (score if arguments.command == "score" else compare_runs)(paper, arguments)
         return
     from seqco.common.running.processes import join_world
 
@@ -107,13 +114,26 @@ def evaluate(paper: Paper, arguments: argparse.Namespace, world: "World") -> Non
 
 def score(paper: Paper, arguments: argparse.Namespace) -> None:
     check_one_pipe(arguments.outputs, *arguments.references, arguments.against)
-    answers: dict[str, Any] = (
-        {"answers": True, "answer_field": getattr(arguments, "answer_field", None)} if paper.reads_answers else {}
-    )
-    examples = read_references(arguments.references, wanted(arguments, needs_source=False, **answers))
+    examples = references(paper, arguments)
     outputs = read_outputs(arguments.outputs, examples, wanted(arguments).encoding)
     other = other_outputs(paper, arguments, examples, None)
     print_report(paper.scorer(examples, arguments).report(outputs, other), arguments.json)
+
+
+def references(paper: Paper, arguments: argparse.Namespace) -> list[Example]:
+    answers = {"answers": paper.reads_answers, "answer_field": getattr(arguments, "answer_field", None)}
+    return read_references(arguments.references, wanted(arguments, None, needs_source=False, **answers))
+
+
+def compare_runs(paper: Paper, arguments: argparse.Namespace) -> None:
+    examples = references(paper, arguments) if arguments.references else []
+    scorer = paper.scorer(examples, arguments)
+
+    def record_of_file(name: str) -> dict[str, Any]:
+        check(examples, f"{name} is no run folder; for a file of outputs, add --references FILE")
+        return record_of(scorer, read_outputs(name, examples, wanted(arguments).encoding))
+
+    compare(arguments, record_of_file, references_digest(scorer) if examples else None)
 
 
 def other_outputs(

@@ -19,7 +19,8 @@ from seqco.common.running.log import Log
 from seqco.common.running.processes import World
 from seqco.common.running.shared_settings import read_config
 
-RUN_FILES = ("config.json", "log.jsonl", "last.pt", "best.pt", "curves.png")
+TEST_FILES = ("test.json", "test-outputs.txt")
+RUN_FILES = ("config.json", "log.jsonl", "last.pt", "best.pt", "curves.png", *TEST_FILES)
 
 
 class RunFolder:
@@ -90,6 +91,8 @@ class RunFolder:
         self.log.write()
 
     def save_best(self, step: int, packed: dict[str, Any]) -> None:
+        for name in TEST_FILES if step > self.step else ():  # an extended run has outgrown them
+            (self.path / name).unlink(missing_ok=True)
         self.world.first_does(lambda: save_checkpoint(self.path / "best.pt", self.kind, step, packed))
 
 

@@ -26,6 +26,26 @@ class Log:
         self.examples, self.seconds = 0, 0.0
         self.start_scores: Mapping[str, float] = {}  # of a pretrained model, before update 1
         self.next_drawing = time.monotonic() + DRAW_EVERY
+        self.board: Any = None
+
+    def open_tensorboard(self) -> None:
+        """The events are written anew from the lines, so that those of a killed run's lost updates go."""
+        from torch.utils.tensorboard import SummaryWriter
+
+        for events in self.folder.glob("tensorboard/events.out.tfevents.*"):
+            events.unlink()
+        self.board = SummaryWriter(self.folder / "tensorboard", purge_step=0, flush_secs=10)
+        for line in self.lines:
+            self.to_tensorboard(line["step"], line)
+
+    def to_tensorboard(self, step: int, values: Mapping[str, float | None]) -> None:
+        for name, value in values.items() if self.board else ():
+            if name != "step" and value is not None:
+                self.board.add_scalar(name, value, step)
+
+    def close(self) -> None:
+        if self.board:
+            self.board.close()
 
     def updates(self, done: int, steps: int) -> Iterator[int]:
         """The updates still to make, with a progress bar."""
@@ -52,6 +72,7 @@ class Log:
         values |= {f"start/{name}": score for name, score in self.start_scores.items() if step == 1}
         finite = {name: value if math.isfinite(value) else None for name, value in values.items()}  # JSON has no NaN
         self.lines.append({"step": step, **finite, "examples_per_second": self.examples / self.seconds})
+        self.to_tensorboard(step, self.lines[-1])
         self.examples, self.seconds = 0, 0.0
         self.bar.set_postfix_str(f"loss {values['loss']:.3f}", refresh=False)
         if self.writes:
@@ -79,7 +100,8 @@ class Log:
         shown = [f"{name} {value:.2f}" for name, value in scores.items()]
         notice(f"validation: {', '.join(shown)}" + f" (best {metric} so far)" * self.is_best(scores, metric))
         notice(f"sample: {sample}")
-        line |= {f"valid/{name}": value for name, value in scores.items()}
+        line |= (validated := {f"valid/{name}": value for name, value in scores.items()})
+        self.to_tensorboard(line["step"], validated)
         self.write()
 
     def print_outcome(self, metric: str, baselines: Mapping[str, Mapping[str, float]]) -> None:

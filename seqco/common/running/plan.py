@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import torch
 from torch import nn
 
-from seqco.common.cli.errors import check, notice, one_line_errors
+from seqco.common.cli.errors import check, notice, one_line_errors, optional
 from seqco.common.reading.corpus import Data
 from seqco.common.running.folders import RunFolder, claim_folder
 from seqco.common.running.precedence import S, choose_settings
@@ -24,11 +24,15 @@ def open_run(
     recomputing = ", or add --checkpoint-activations" * hasattr(flags, "checkpoint_activations")
     with one_line_errors(f"lower --micro-batch-size or --decode-batch-size{recomputing}"):
         settings, saved = choose_settings(kind, flags, presets, argv, usual_preset)
+        if settings.tensorboard:
+            optional("tensorboard", "--tensorboard")
         with (
             join_world(settings.device, settings.precision) as world,
             claim_folder(settings.out, f"{kind}-{settings.preset}", settings.resume, world) as path,
         ):
-            yield RunFolder(path, kind, saved, world), settings, world
+            run = RunFolder(path, kind, saved, world)
+            with closing(run.log):
+                yield run, settings, world
 
 
 def is_due(step: int, interval: int, last_step: int) -> bool:
@@ -73,3 +77,5 @@ def rehearsal(run: RunFolder, model: nn.Module, optimizer: torch.optim.Optimizer
     model.zero_grad()
     notice(f"tried the longest batch, a decode and the scorer: peak memory {world.peak_memory()}")
     run.write_config()
+    if run.config["settings"]["tensorboard"] and world.rank == 0:
+        run.log.open_tensorboard()

@@ -19,7 +19,7 @@ S = TypeVar("S", bound=Training)
 
 # Of one run, one machine or one set of files. Data files may move or be saved anew: their content is compared.
 LOCAL_SETTINGS = {"out", "resume", "train", "valid", "test", "device", "precision", "encoding"}
-LOCAL_SETTINGS |= {"source_field", "target_field", "answer_field", "join_targets"}
+LOCAL_SETTINGS |= {"source_field", "target_field", "answer_field", "join_targets", "tensorboard"}
 # These leave the result alone, so a resumed run may change them. Its length may grow.
 FREE_SETTINGS = LOCAL_SETTINGS | {"micro_batch_size", "decode_batch_size", "checkpoint_activations"}
 FREE_SETTINGS |= {"log_every", "save_every", "steps", "epochs"}
@@ -60,7 +60,11 @@ def choose_settings(
         base["from_data"] = ()  # measured when it began
     elif own:
         notice(f"no --preset: taking the settings of {typed['init']}")
-        base = {name: value for name, value in own.items() if name not in {*LOCAL_SETTINGS, "began_in_format", "plain"}}
+        base = {
+            name: value
+            for name, value in own.items()
+            if name not in {*LOCAL_SETTINGS, "began_in_format", "plain", "train_size"}
+        }
     else:
         preset = typed.get("preset") or usual_preset(typed)
         check(

@@ -59,6 +59,7 @@ class Training(Flags):
     began_in_format: int = 2  # a run that began in format 1 keeps the data order and the reading rules that it had
     _: KW_ONLY
     train_size: int | None = flag(None, "train on only so many of the examples, which --seed draws", low=1)
+    tensorboard: bool = flag(False, "write the log for TensorBoard too, in the run folder")
 
     def pool(self, updates: int) -> int:
         """How many updates' examples are sorted by length together. Format 1 sorted a whole epoch's."""

@@ -1,14 +1,17 @@
 """Scoring a model as it trains, and keeping the best. The loop says when."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from seqco.common.cli.errors import one_line
 from seqco.common.reading.corpus import Data
 from seqco.common.reading.examples import Example
 from seqco.common.running.folders import RunFolder
 from seqco.common.running.models import Model, results_of
-from seqco.common.scoring.printing import print_test
+from seqco.common.scoring.comparing import record_of
+from seqco.common.scoring.printing import print_test, report_on
 from seqco.common.scoring.scores import Scorer
 
 
@@ -49,6 +52,9 @@ class Validator:
             rows = [(name, self.score(model, self.data.valid)[0]) for name, model in self.baselines.items()]
             self.run.log.print_outcome(self.metric, dict(sorted(rows, key=lambda row: -row[1]["rouge1"])[:1]))
         if test := self.data.test:
-            results = results_of(self.load_best(), test, self.batch_size, self.run.world)
+            results, scorer = results_of(self.load_best(), test, self.batch_size, self.run.world), self.scorer(test)
+            report, outputs = report_on(results, scorer), [one.scored for one in results]
             if self.run.world.rank == 0:
-                print_test(test, results, self.scorer(test))
+                print_test(test, results, report)
+            self.run.write("test-outputs.txt", "".join(one_line(output) + "\n" for output in outputs))
+            self.run.write("test.json", json.dumps(report | record_of(scorer, outputs)) + "\n")

@@ -5,18 +5,19 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from seqco.common.cli.errors import one_line
+from seqco.common.cli.errors import notice, one_line
 from seqco.common.reading.examples import Example
 from seqco.common.running.models import Result
+from seqco.common.scoring.comparing import ONE_RUN
 from seqco.common.scoring.scores import Scorer
 
 
-def print_test(examples: Sequence[Example], results: Sequence[Result], scorer: Scorer) -> None:
+def print_test(examples: Sequence[Example], results: Sequence[Result], report: dict[str, Any]) -> None:
     for example, result in zip(examples[:2], results):
         source = one_line(example.source)
         print(f"source:    {source[:300]}{' ...' * (len(source) > 300)}")
         print(f"reference: {one_line(example.targets[0])}\noutput:    {one_line(result.text)}\n")
-    print_report(report_on(results, scorer))
+    print_report(report)
 
 
 def report_on(results: Sequence[Result], scorer: Scorer, against: Sequence[str] | None = None) -> dict[str, Any]:
@@ -34,6 +35,8 @@ def word_shares(counts: Iterable[Mapping[str, int]]) -> dict[str, float]:
 
 
 def print_report(report: dict[str, Any], as_json: bool = False) -> None:
+    if "against" in report:
+        notice(f"{ONE_RUN}; `compare` takes several")
     if as_json:
         print(json.dumps(report))
         return
