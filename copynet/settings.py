@@ -41,6 +41,16 @@ class Settings(Training, Reading, Options):
         known = self.features == ("none",) or set(self.features) <= set(FEATURES)
         check(known, f"--features takes none, or any of {', '.join(FEATURES)}")
 
+    def idle_flags(self) -> dict[str, str]:
+        sizes = "vocab_size output_size embedding_size hidden_size attention_size features"
+        return {
+            "with --init, whose model has its own": sizes * bool(self.init),
+            "without --copy span": "longest_span" * (self.copy != "span"),
+            "with --copy none": "output_size objective base_forms" * (self.copy == "none"),
+            "with --dropout 0": "dropout_on" * (self.dropout == 0),
+            "with a beam of 1": "length_penalty" * (self.beam == 1),
+        }
+
 
 # The sizes, learning rate and patience of the first author's NQG and SEASS code. It clips a summed loss at 5, and ours
 # is a mean over 64 examples. The rest is ours: docs/training.md lists the differences.

@@ -239,7 +239,8 @@ def test_an_answer_column_does_not_cut_a_summarizers_source(runs, tmp_path, caps
     train_copynet.main([*TINY["copynet"], "--train", data, "--out", str(tmp_path / "run"), "--steps", "1"])
     assert "summaries, with" in capsys.readouterr().err
     generate = copynet.load(runs["copynet"]).generate
-    assert generate("The cat sat. A dog ran.", "cat") == generate("The cat sat. A dog ran.")
+    with pytest.warns(match="ignores answers"):
+        assert generate("The cat sat. A dog ran.", "cat") == generate("The cat sat. A dog ran.")
 
 
 @both

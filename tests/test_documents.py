@@ -120,9 +120,8 @@ def test_resuming_redoes_no_row_and_takes_no_other_job(runs, tmp_path, monkeypat
         MAINS["seqco"]([*words, str(out := tmp_path / "out.csv")])
     assert "other flags" in error_of(MAINS["seqco"], *words, out, "--beam", 1)
     MAINS["seqco"]([*words, str(out)])
-    assert (
-        seen == [2] * 4 and out.read_bytes() == (tmp_path / "whole.csv").read_bytes() and not list(tmp_path.glob(".*"))
-    )
+    assert seen == [2] * 4 and out.read_bytes() == (tmp_path / "whole.csv").read_bytes()
+    assert not list(tmp_path.glob(".*"))
     for name in ("mine.csv", "mine.jsonl"):
         assert "does not hold" in error_of(MAINS["seqco"], *words, write(tmp_path / name, "precious"))
         assert (tmp_path / name).read_text() == "precious"

@@ -89,6 +89,9 @@ class Plotter(Model):
     generator: Generator
     path: Path | None
 
+    def identity(self) -> str:
+        return self.generator.identity()
+
     def read(self, name: str, reading: Reading) -> Iterator[Example]:
         return self.generator.read(name, reading)
 

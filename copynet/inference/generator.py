@@ -22,10 +22,10 @@ from copynet.text.sources import ANSWER_FEATURES, checked, encode_source
 from copynet.tokens import Source
 from copynet.vocabulary import Vocabulary
 from seqco.common.cli.errors import UserError, check
-from seqco.common.cli.parser import given, number, strings
+from seqco.common.cli.parser import given, idle_flags, number, strings
 from seqco.common.reading.examples import Example, read_examples
 from seqco.common.running.batches import chunks
-from seqco.common.running.checkpoints import find_checkpoint, load_checkpoint, unpacking
+from seqco.common.running.checkpoints import digest_of, find_checkpoint, load_checkpoint, unpacking
 from seqco.common.running.models import CUT_OUTPUT, CUT_SOURCE, Model, Result, warn_of_sources
 from seqco.common.running.shared_settings import Reading
 
@@ -82,15 +82,14 @@ class Generator(Model):
             if answers is None and model is generator and self.asks_questions and "\t" in text:
                 text, _, answer = text.rpartition("\t")
             examples.append(model.checked(Example(text, answer=answer, place=f"text {n + 1}")))
-        warn_of_sources(results := model.results(examples, batch_size))
+        idle = idle_flags(options, generator.idle_flags())
+        idle += ["this run asks no questions, so it ignores answers"] * bool(answers and not self.asks_questions)
+        warn_of_sources(results := model.results(examples, batch_size), idle)
         found = [one.text if model is generator else [Question(*line) for line in one.lines] for one in results]
         return found[0] if isinstance(texts, str) else found
 
     def quiz(self, size: int) -> Quiz:
-        check(
-            self.needs_answers,
-            "this run was not trained to ask about answers; drop --pick-answers, or name one that was",
-        )
+        check(self.needs_answers, "this run cannot ask about answers; drop --pick-answers, or name one that can")
         return Quiz(self, self.vocabulary, number("pick_answers", size))
 
     def using(self, options: Options, show_spans: bool = False) -> "Generator":
@@ -99,9 +98,8 @@ class Generator(Model):
         return Generator(self.model, self.vocabulary, decoding, self.asks_questions, *reading, show_spans)
 
     def read(self, name: str, reading: Reading) -> Iterator[Example]:
-        return counting_misplaced(
-            read_examples(name, reading, answers=self.asks_questions, answer_field=self.answer_field)
-        )
+        examples = read_examples(name, reading, answers=self.asks_questions, answer_field=self.answer_field)
+        return counting_misplaced(examples)
 
     def checked(self, example: Example) -> Example:
         return checked(example if self.asks_questions else example._replace(answer=""), self.needs_answers)
@@ -123,6 +121,15 @@ class Generator(Model):
                 remarks = [CUT_SOURCE] * sources[n].was_cut + [CUT_OUTPUT] * is_cut
                 results[n] = output.result(self.show_spans, remarks, ranked[0].score(self.decoding) if ranked else 0)
         return results
+
+    def identity(self) -> str:
+        return digest_of(self.pack())
+
+    def idle_flags(self) -> dict[str, str]:
+        return {
+            "with a beam of 1": "length_penalty" * (self.decoding.beam == 1),
+            "on a run that asks no questions": "answer_field" * (not self.asks_questions),
+        }
 
     def pack(self) -> dict[str, Any]:
         """All that inference needs, as tensors and plain values."""

@@ -78,6 +78,10 @@ class Prefix(Model):
     tokenized: bool = False
     show_spans: bool = False
 
+    def idle_flags(self) -> dict[str, str]:
+        decoding = "beam length_penalty max_length no_repeat_ngram tidy max_source_length"
+        return {f"on prefix-{self.words}": f"{decoding} answer_field precision"}
+
     def results(self, examples: Sequence[Example], batch_size: int) -> list[Result]:
         sources = (encode_source(one._replace(answer=""), 10**9, self.tokenized) for one in examples)
         return [Output([(one.words[: self.words], True)] * bool(one.words)).result(self.show_spans) for one in sources]

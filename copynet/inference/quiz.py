@@ -55,6 +55,9 @@ class Quiz(Model):
     def columns(self) -> Sequence[str]:
         return ["rank", "answer", "output", "score"]
 
+    def identity(self) -> str:
+        return self.generator.identity()
+
     def results(self, examples: Sequence[Example], batch_size: int) -> list[Result]:
         texts = [
             [list(picks(" ".join(part.split()), self.vocabulary)) for part in re.split(r"\n\s*\n", one.source)]

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
@@ -54,7 +54,8 @@ def set_up(
         differs = f"{settings.init} has {flag_name(name)} {value}; give this run the same"
         check(getattr(settings, name) == value, differs)
     data, questions, features = read_data(run, settings, start)
-    settings = fitted(settings, len(data.train), lambda: measure(data.train, questions))
+    measured = partial(measure, data.train, questions, bool(settings.tokenized))
+    settings = fitted(settings, len(data.train), measured, bool(run.saved))
     torch.manual_seed(settings.seed)
     generator = (start or new_generator(data, questions, features, settings)).using(pick(Options, settings), True)
     generator.model.to(world.device).set_dropout(settings.dropout, readout_only=settings.dropout_on == "readout")
@@ -86,7 +87,11 @@ def read_data(run: RunFolder, settings: Settings, start: Generator | None) -> tu
     is_old = settings.began_in_format == 1
     answers = questions or (is_old and any(example.has_fields for example in first))
     prepare = partial(checked_as_format_1 if is_old else checked, needs_answer=needs_answers)
-    data = load_data(*files, settings.valid_size, lambda name: counting_misplaced(read(name, answers=answers)), prepare)
+
+    def examples(name: str) -> Iterator[Example]:
+        return counting_misplaced(read(name, answers=answers))
+
+    data = load_data(*files, settings.valid_size, examples, prepare, settings.began_in_format)
     return data.with_fewer(settings.train_size, settings.seed), questions, features
 
 
@@ -135,9 +140,12 @@ def asks_questions(first: Sequence[Example], is_named: bool) -> bool:
     return 2 * sum(map(has_question, first)) >= len(first) > 0
 
 
-def measure(corpus: Corpus, questions: bool) -> dict[str, Any]:
+def measure(corpus: Corpus, questions: bool, tokenized: bool = False) -> dict[str, Any]:
     """The settings that `--preset own-data` takes from the data."""
-    source, target = (int(np.percentile(words, 99) * 1.25) + 5 for words in (corpus.source_words, corpus.target_words))
+    pairs = ((encode_source(one, 400, tokenized).words, target_words(one, tokenized)) for one in corpus.sample(500_000))
+    source, target = (
+        int(words * 1.25) + 5 for words in np.percentile([list(map(len, one)) for one in pairs], 99, axis=0)
+    )
     batch_size = 64 if len(corpus) > 5000 else 16
     per_epoch = math.ceil(len(corpus) / batch_size)
     steps = min(max(4 * per_epoch, 600), 30 * per_epoch)

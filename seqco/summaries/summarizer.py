@@ -13,11 +13,11 @@ import torch
 
 from seqco.bart import PAD, Bart, BartConfig
 from seqco.common.cli.errors import check, one_line
-from seqco.common.cli.parser import number, strings
+from seqco.common.cli.parser import idle_flags, number, strings
 from seqco.common.reading.examples import Example
 from seqco.common.reading.sentences import sentence_ends
 from seqco.common.running.batches import chunks, pad
-from seqco.common.running.checkpoints import find_checkpoint, load_checkpoint, unpacking
+from seqco.common.running.checkpoints import digest_of, find_checkpoint, load_checkpoint, unpacking
 from seqco.common.running.models import CUT_OUTPUT, Model, Result, warn_of_sources
 from seqco.decoding import Decoding
 from seqco.search import ranked_hypotheses
@@ -32,10 +32,8 @@ Ranked = list[tuple[float, list[int]]]
 
 
 TOO_LONG = "sources", "were cut at --max-source-length: --split-long (split_long=True) reads them whole"
-TOO_SHORT = (
-    "sources",
-    "are shorter than a summary must be, so the model must invent text: lower --min-length (min_length)",
-)
+INVENTS = "are shorter than a summary must be, so the model must invent text: lower --min-length (min_length)"
+TOO_SHORT = "sources", INVENTS
 
 
 class Hypothesis(NamedTuple):
@@ -70,8 +68,8 @@ class Summarizer(Model):
         examples = [Example(text) for text in ([texts] if isinstance(texts, str) else strings(texts, "texts"))]
         batch_size = number("batch_size", options.pop("batch_size", 8))
         finish = Finish(**{name: options.pop(name) for name in vars(Finish()) if name in options})
-        results = self.using(Options(**options), finish).results(examples, batch_size)
-        warn_of_sources(results)
+        model = self.using(Options(**options), finish)
+        warn_of_sources(results := model.results(examples, batch_size), idle_flags(options, model.idle_flags()))
         found = [result.rows[0]["ranked"] if finish.n_best else result.text for result in results]
         return found[0] if isinstance(texts, str) else found
 
@@ -140,6 +138,12 @@ class Summarizer(Model):
                 found[n] = [one for one in ranked if one[0] > -math.inf]
         return found
 
+    def identity(self) -> str:
+        return digest_of(self.pack())
+
+    def idle_flags(self) -> dict[str, str]:
+        return {"with a beam of 1": "length_penalty" * (self.decoding.beam == 1 and not self.finish.n_best)}
+
     def pack(self) -> dict[str, Any]:
         """All that inference needs, as tensors and plain values."""
         return {
@@ -160,9 +164,8 @@ def ranked_columns(rank: int) -> tuple[str, str]:
 def unpack_summarizer(packed: dict[str, Any], path: Path, device: torch.device, plain: bool = False) -> Summarizer:
     with unpacking(path):
         bart = assemble(BartConfig(**packed["config"]), packed["weights"], plain).to(device)
-        tokenizer = Tokenizer(
-            packed["tokens"], packed["merges"], packed.get("added", ()), packed.get("prefix_space", False)
-        )
+        extras = packed.get("added", ()), packed.get("prefix_space", False)
+        tokenizer = Tokenizer(packed["tokens"], packed["merges"], *extras)
         return Summarizer(bart, tokenizer, Decoding(**packed["decoding"]))
 
 

@@ -5,6 +5,7 @@ import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ from seqco.summaries.summarizer import Summarizer, load_summarizer, unpack_summa
 from seqco.toy import toy_splits
 from seqco.training.collapse import Probe, probed
 from seqco.training.updates import Updates
+from seqco.weights.hub import fetch
 from seqco.weights.tokenizer import Tokenizer, learn_tokenizer
 
 
@@ -41,15 +43,20 @@ def set_up(run: RunFolder, settings: Settings, world: World) -> tuple[SeqCo, Upd
     if settings.preset in ("cnndm", "nyt", "xsum"):
         warn_if_on_cpu(settings.preset, world)
     start = unpack_summarizer(run.saved["model"], run.last, world.device, plain=True) if run.resumed else None
-    start = start or (load_summarizer(settings.init, world.device, plain=True) if settings.init else None)
+    if settings.init and not start:
+        if not (place := Path(settings.init).expanduser()).exists():
+            place = fetch(settings.init, settings.init_commit)
+            settings = dataclasses.replace(settings, init_commit=place.name)
+        start = load_summarizer(place, world.device, plain=True)
     toy = partial(toy_splits, hard=settings.preset == "toy-hard")
     files = run.data_files(settings.train, settings.valid, settings.test, toy)
-    data = load_data(*files, settings.valid_size, lambda name: read_examples(name, wanted_by(settings)))
+    read = partial(read_examples, reading=wanted_by(settings))
+    data = load_data(*files, settings.valid_size, read, began_in_format=settings.began_in_format)
     data = data.with_fewer(settings.train_size, settings.seed)
     torch.manual_seed(settings.seed)
     start = start or new_summarizer(data.train.sample(2_000_000), settings.vocab_size, settings.width, settings.layers)
     on_gpu = world.device.type != "cpu"
-    settings = fitted(settings, len(data.train), lambda: measure(data.train, start, settings, on_gpu))
+    settings = fitted(settings, len(data.train), lambda: measure(data.train, start, settings, on_gpu), bool(run.saved))
     settings = with_classes_chosen(settings, start.bart.config, is_new=not run.saved)
     longest = max(settings.max_target_length, settings.sample_length)
     summarizer = trainable(start, settings.dropout, settings.checkpoint_activations, longest, settings.plain)

@@ -1,7 +1,9 @@
 """A model's name to a folder on this machine, by way of the Hugging Face hub's cache."""
 
 import re
+import warnings
 from pathlib import Path
+from typing import Any
 
 from seqco.common.cli.errors import UserError, check, optional
 from seqco.weights.pretrained import WEIGHT_FILES, read_config, read_json, shards_of
@@ -9,45 +11,64 @@ from seqco.weights.pretrained import WEIGHT_FILES, read_config, read_json, shard
 TOKENIZER_FILES = ("vocab.json", "merges.txt", "tokenizer.json", "tokenizer_config.json", "added_tokens.json")
 
 
-def fetch(name: str) -> Path:
-    """Download only the files that we read, and the weights last: a cache that has those needs no network."""
-    is_hub_name = re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name)
-    is_path = name.startswith("runs/") or name.endswith(".pt")  # a mistyped run is no business of the hub's
-    check(is_hub_name and not is_path, f"{name} does not exist; name a run folder, a BART folder or a hub name")
+def fetch(name: str, commit: str | None = None) -> Path:
+    """NAME or NAME@REVISION, as the hub has it now, or else as the cache does. The folder's name is its commit."""
+    found = re.fullmatch(r"(\w[\w.-]*(?:/\w[\w.-]*)?)(?:@(\w[\w./-]*))?", name)
+    if not found or ".." in name or name.startswith("runs/") or name.endswith(".pt"):  # a mistyped run is not the hub's
+        raise UserError(f"{name} does not exist; name a run folder, a BART folder or a hub name")
     hub = optional("huggingface_hub", f"{name} is no folder here, and fetching it by name")
     hub.logging.set_verbosity_error()
-
-    def download(file: str, revision: str) -> Path | None:
-        """None only if the server says that it has no such file. Any other failure is raised."""
-        try:
-            return Path(hub.hf_hub_download(name, file, revision=revision))
-        except hub.errors.EntryNotFoundError as error:
-            response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
-            if getattr(response, "status_code", None) != 404:
-                raise
-        return None
-
+    model, revision = found[1], commit or found[2] or "main"
     try:
-        cached = hub.try_to_load_from_cache(name, "config.json")
-        if isinstance(cached, str) and is_whole(Path(cached).parent):
-            return Path(cached).parent
-        hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"))  # fails at once, where a download would retry
-        if (config := download("config.json", "main")) is None:
-            raise UserError(f"{name} is neither a folder here nor a model on the hub; check the name")
-        read_config(read_json(config), name)
-        revision = config.parent.name  # the same commit for every file
-        for file in ("generation_config.json", "special_tokens_map.json", *TOKENIZER_FILES):
-            download(file, revision)
-        weights = next(filter(None, (download(file, revision) for file in WEIGHT_FILES)), None)
-        for shard in shards_of(weights) if weights else []:
-            download(shard.name, revision)
+        return download(hub, model, revision)
     except UserError:
         raise
     except Exception as error:  # the hub's client has many, which differ between its versions
-        cause = getattr(error, "strerror", None) or type(error).__name__
-        raise UserError(f"{name} is no folder, and fetching it failed ({cause}); check the name and network") from None
-    check(is_whole(config.parent), f"{name} on the hub lacks BART's tokenizer or weights; name another model")
+        status, cause = status_of(error), getattr(error, "strerror", None) or type(error).__name__
+    cached = hub.try_to_load_from_cache(model, "config.json", revision=revision)
+    if isinstance(cached, str) and is_whole(Path(cached).parent):
+        # transformers caches only what it needed. A file that was never asked for is None, unlike one that is absent.
+        if hub.try_to_load_from_cache(model, "generation_config.json", revision=revision) is None:
+            fix = "so its own decoding settings may be missing; load it once with a network"
+            warnings.warn(f"the cache never fetched generation_config.json of {name}, {fix}", stacklevel=1)
+        return Path(cached).parent
+    fix = "check the name and revision" if status == 404 else "check the name and network"
+    fix = (
+        "check the name; if it is gated or private, get access and run `hf auth login`" if status in (401, 403) else fix
+    )
+    raise UserError(f"{name} is no folder, and fetching it failed ({f'HTTP {status}' if status else cause}); {fix}")
+
+
+def download(hub: Any, model: str, revision: str) -> Path:
+    """Only the files that we read, all of one commit. Asking for that fails at once, where a download would retry."""
+    commit = hub.get_hf_file_metadata(hub.hf_hub_url(model, "config.json", revision=revision), timeout=5).commit_hash
+
+    def get(file: str) -> Path | None:
+        """None only if the server says, or has said, that it has no such file. Any other failure is raised."""
+        try:
+            cached = hub.try_to_load_from_cache(model, file, revision=commit)
+            cached = cached or hub.hf_hub_download(model, file, revision=commit)
+        except hub.errors.EntryNotFoundError as error:
+            if status_of(error) != 404:
+                raise
+        return Path(cached) if isinstance(cached, str) else None
+
+    config = Path(hub.hf_hub_download(model, "config.json", revision=commit))
+    read_config(read_json(config), model)
+    for file in ("generation_config.json", "special_tokens_map.json", *TOKENIZER_FILES):
+        get(file)
+    weights = next(filter(None, map(get, WEIGHT_FILES)), None) if not is_whole(config.parent) else None
+    for shard in shards_of(weights) if weights else []:
+        get(shard.name)
+    check(is_whole(config.parent), f"{model} on the hub lacks BART's tokenizer or weights; name another model")
+    if hub.try_to_load_from_cache(model, "config.json", revision=revision) != str(config):
+        hub.hf_hub_download(model, "config.json", revision=revision)  # only now does the cache learn the new commit
     return config.parent
+
+
+def status_of(error: BaseException) -> int | None:
+    responses = (getattr(one, "response", None) for one in (error, error.__cause__))
+    return next((response.status_code for response in responses if response is not None), None)
 
 
 def is_whole(folder: Path) -> bool:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from seqco.common.cli.errors import check, one_line
+from seqco.common.cli.errors import check, notice, one_line
 from seqco.common.cli.jobs import check_out, generate
-from seqco.common.cli.parser import Parser, add_flags, given, number
+from seqco.common.cli.parser import Parser, add_flags, given, idle_flags, number
 from seqco.common.cli.writing import write_text
 from seqco.common.reading.corpus import scorable
 from seqco.common.reading.examples import Example, kind_of
@@ -45,9 +45,7 @@ def command_parser(name: str, models: str, options: type, batch_size: int) -> tu
     compare.add_argument("--plot", metavar="FILE.png", type=Path, help="draw the runs' curves over each other")
     for command in (generate, evaluate):
         command.add_argument("model", metavar="MODEL", help=models)
-        command.add_argument(
-            "--device", default="auto", help="cpu, cuda, cuda:N or mps (default: cuda if there is one)"
-        )
+        command.add_argument("--device", default="auto", help="cpu, cuda, cuda:N or mps (default: cuda, if any)")
         command.add_argument("--precision", choices=["fp32", "bf16"], default="fp32", help="(default: fp32)")
         together = f"examples decoded together (default: {batch_size})"
         command.add_argument("--batch-size", metavar="N", type=int, default=batch_size, help=together)
@@ -63,13 +61,9 @@ def command_parser(name: str, models: str, options: type, batch_size: int) -> tu
     score.add_argument("outputs", metavar="OUTPUTS", help="one output a line, or a table from `generate --out`")
     score.add_argument("references", metavar="REFERENCES", nargs="+", help="a data file, or files of one a line")
     for command in (evaluate, score):
-        command.add_argument(
-            "--against", metavar="OTHER", help="other outputs, or a model: add a paired bootstrap test"
-        )
+        command.add_argument("--against", metavar="OTHER", help="other outputs, or a model: test over examples")
     for command in (evaluate, score, compare):
-        command.add_argument(
-            "--limited-recall", action="store_true", help="score ROUGE recall as for NYT, in place of F1"
-        )
+        command.add_argument("--limited-recall", action="store_true", help="ROUGE recall as for NYT, in place of F1")
         command.add_argument("--json", action="store_true", help="print one JSON object")
     for command in (generate, evaluate, score, compare):
         add_flags(command, Reading)
@@ -86,10 +80,19 @@ def run_command(paper: Paper, arguments: argparse.Namespace) -> None:
     with join_world(arguments.device, arguments.precision) as world:
         if arguments.command == "generate":
             world.first_does(lambda: check_out(arguments.out, arguments.resume))
-            model = paper.load(arguments.model, arguments)
+            model = loaded(paper, arguments)
             generate(model, arguments, wanted(arguments, arguments.model, every_row=bool(arguments.out)), world)
         else:
             evaluate(paper, arguments, world)
+
+
+def loaded(paper: Paper, arguments: argparse.Namespace) -> Model:
+    model = paper.load(arguments.model, arguments)
+    typed = [name for name, value in vars(arguments).items() if value not in (None, False, "fp32")]
+    if not getattr(arguments, "against", None):  # which gets the same flags
+        for message in idle_flags(typed, model.idle_flags()):
+            notice(message)
+    return model
 
 
 def wanted(arguments: argparse.Namespace, model: str | None = None, **wishes: Any) -> Wanted:
@@ -99,7 +102,9 @@ def wanted(arguments: argparse.Namespace, model: str | None = None, **wishes: An
 def evaluate(paper: Paper, arguments: argparse.Namespace, world: "World") -> None:
     check_one_pipe(arguments.file, arguments.against)
     world.first_does(lambda: check_new_file(arguments.outputs))
-    model = paper.load(arguments.model, arguments)
+    model, settings = loaded(paper, arguments), settings_of_run(arguments.model)
+    if str(Path(arguments.file).absolute()) in settings.get("train", ()):
+        notice(f"{arguments.model} was trained on {arguments.file}, which flatters it; score it on other examples")
     examples = scorable(arguments.file, model.read(arguments.file, wanted(arguments, arguments.model)))
     scorer = paper.scorer(list(map(model.checked, examples)), arguments)
     other = other_outputs(paper, arguments, examples, world)
@@ -115,7 +120,7 @@ def evaluate(paper: Paper, arguments: argparse.Namespace, world: "World") -> Non
 def score(paper: Paper, arguments: argparse.Namespace) -> None:
     check_one_pipe(arguments.outputs, *arguments.references, arguments.against)
     examples = references(paper, arguments)
-    outputs = read_outputs(arguments.outputs, examples, wanted(arguments).encoding)
+    outputs = read_outputs(arguments.outputs, examples, wanted(arguments))
     other = other_outputs(paper, arguments, examples, None)
     print_report(paper.scorer(examples, arguments).report(outputs, other), arguments.json)
 
@@ -131,7 +136,7 @@ def compare_runs(paper: Paper, arguments: argparse.Namespace) -> None:
 
     def record_of_file(name: str) -> dict[str, Any]:
         check(examples, f"{name} is no run folder; for a file of outputs, add --references FILE")
-        return record_of(scorer, read_outputs(name, examples, wanted(arguments).encoding))
+        return record_of(scorer, read_outputs(name, examples, wanted(arguments)))
 
     compare(arguments, record_of_file, references_digest(scorer) if examples else None)
 
@@ -145,7 +150,7 @@ def other_outputs(
     path = Path(arguments.against)
     is_named_as_file = arguments.against == "-" or path.suffix in (".txt", ".out") or kind_of(path) != "unknown"
     if not path.is_dir() and path.suffix != ".pt" and (path.exists() or is_named_as_file):
-        return read_outputs(arguments.against, examples, wanted(arguments).encoding)
+        return read_outputs(arguments.against, examples, wanted(arguments))
     from seqco.common.running.processes import World, choose_device
 
     check(any(one.source for one in examples), f"--against {path} is no file; and a model would need the sources")
@@ -154,10 +159,8 @@ def other_outputs(
 
 
 def check_one_pipe(*names: str | None) -> None:
-    check(
-        ",".join(filter(None, names)).split(",").count("-") < 2,
-        "only one file can be -, standard input; name the others",
-    )
+    pipes = ",".join(filter(None, names)).split(",").count("-")
+    check(pipes < 2, "only one file can be -, standard input; name the others")
 
 
 def check_new_file(path: Path | None) -> None:

@@ -5,6 +5,7 @@ has only to walk the file and compare heads.
 """
 
 import codecs
+import csv
 import itertools
 import json
 import math
@@ -15,8 +16,9 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from seqco.common.cli.errors import check, notice
-from seqco.common.cli.writing import write_text
-from seqco.common.reading.examples import Example
+from seqco.common.cli.ledger import Ledger
+from seqco.common.cli.writing import replacing
+from seqco.common.reading.examples import Example, input_row
 from seqco.common.reading.json_shapes import Number
 
 # What a spreadsheet would run. A plain negative number is none of it.
@@ -25,15 +27,13 @@ CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 LONGEST_CELL = 32_767  # in Excel
 
 
-def input_row(example: Example) -> Mapping[str, Any]:
-    plain = {"text": example.source, "answer": example.answer, "reference": example.targets[:1] and example.targets[0]}
-    return example.record or {name: value for name, value in plain.items() if value or name == "text"}
-
-
 class Sheet:
-    def __init__(self, path: Path, examples: Iterable[Example], added: Sequence[str]) -> None:
+    def __init__(
+        self, path: Path, examples: Iterable[Example], added: Sequence[str], encoding: str | None = None
+    ) -> None:
         """If the first `added` column is "rank", an example may have several rows, which it numbers from 1."""
         self.path, self.added, self.is_csv = path, added, path.suffix.lower() == ".csv"
+        self.ledger, self.encoding = Ledger(path), encoding  # of the inputs
         self.columns = {name: name for example in examples for name in input_row(example)}
         for name in (name for name in self.columns if name.strip().casefold() in added):
             numbered = (f"{name} (input{f' {n}' * (n > 1)})" for n in itertools.count(1))
@@ -46,59 +46,64 @@ class Sheet:
         row, ranked = input_row(example), {"rank": rank} if self.added[0] == "rank" else {}
         if not self.is_csv:
             return encoded(as_json({self.columns[name]: value for name, value in row.items()} | ranked)[:-1] + ", ")
-        cells = [*(csv_cell(row.get(name)) for name in self.columns), *map(str, ranked.values())]
-        if any(len(cell) > LONGEST_CELL for cell in cells):
+        return encoded(self.cells([*map(row.get, self.columns), *ranked.values()]) + ",")
+
+    def cells(self, values: Iterable[Any]) -> str:
+        cells = list(map(csv_cell, values))
+        if max(map(len, cells), default=0) > LONGEST_CELL:
             notice(f"{self.path} has cells over Excel's {LONGEST_CELL:,} characters; .jsonl has no limit", once=True)
-        return encoded(",".join(cells) + ",")
+        return ",".join(cells)
 
     def lines(self, example: Example, rows: Sequence[Mapping[str, Any]]) -> Iterator[bytes]:
         for rank, row in enumerate(rows, 1):
             values = {name: row.get(name, "") for name in self.added if name != "rank"}
-            tail = ",".join(map(csv_cell, values.values())) + "\r" if self.is_csv else as_json(values)[1:]
+            tail = self.cells(values.values()) + "\r" if self.is_csv else as_json(values)[1:]
             yield self.head(example, rank) + encoded(tail + "\n")
 
     @contextmanager
     def opened(self, examples: Iterable[Example], job: str) -> Iterator[tuple[BinaryIO, int]]:
         """The file, ready for more rows, and the number of examples that it has. `job` is what makes the outputs."""
-        note = self.path.with_name(f".{self.path.name}.unfinished")
-        is_same = not (self.path.exists() and note.exists()) or note.read_bytes() == job.encode()
-        check(is_same, f"{self.path} was begun with another model or other flags; repeat those, or name a new --out")
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with open(self.path, "a+b") as file:
-            done, end = self.finished(file, examples)
-            write_text(note, job)
-            file.truncate(end)
-            file.write(b"" if end else self.header)
+            done, end = 0, len(self.header)
+            for rows in self.finished(examples):
+                done, end = done + 1, end + len(rows)
+            other = f"{self.path} was begun with another model or other flags; repeat those, or name a new --out"
+            check(file.tell() <= len(self.header) or self.ledger.read()[0] in (job, None), other)
+            file.truncate(end if done else 0)
+            if not done:
+                self.ledger.begin(job, self.encoding)
+                file.write(self.header)
             yield file, done
-        note.unlink()
 
-    def finished(self, file: BinaryIO, examples: Iterable[Example]) -> tuple[int, int]:
-        """How many examples have all their rows, and where those end. What follows is at most a torn row."""
+    def finished(self, examples: Iterable[Example]) -> Iterator[bytes]:
+        """The rows of each example that has them all. What follows is at most a torn row."""
         other = f"{self.path} does not hold the rows of this input; name a new --out"
+        with open(self.path, "rb") as file:
+            check(self.header.startswith(file.read(len(self.header))), other)
+            for example in examples:
+                rows = b""
+                for rank in itertools.count(1) if self.added[0] == "rank" else [1]:
+                    start, head = file.tell(), self.head(example, rank)
+                    if not head.startswith(found := file.read(len(head))):
+                        check(rank > 1, other)
+                        file.seek(start)  # it is the next example's
+                        break
+                    rows += found + (tail := file.readline())
+                    if not tail.endswith(b"\n"):  # torn; or more of its rows may have been on their way
+                        return
+                yield rows
+            check(not file.read(1), other)
 
-        def skip(head: bytes) -> bool:
-            found = file.read(len(head))
-            check(head.startswith(found), other)
-            return found == head
+    def replace(self, examples: Iterable[Example], changed: Mapping[int, bytes]) -> None:
+        with replacing(self.path) as partial, open(partial, "wb") as file:
+            file.write(self.header)
+            file.writelines(changed.get(number, rows) for number, rows in enumerate(self.finished(examples)))
 
-        file.seek(0)
-        if not skip(self.header):
-            return 0, 0
-        done, end = 0, file.tell()
-        for example in examples:
-            if not (skip(self.head(example, 1)) and file.readline().endswith(b"\n")):
-                return done, end
-            for rank in itertools.count(2) if self.added[0] == "rank" else ():
-                start, head = file.tell(), self.head(example, rank)
-                found = file.read(len(head))
-                if not head.startswith(found):  # the next example's
-                    file.seek(start)
-                    break
-                if not file.readline().endswith(b"\n"):  # more of its rows may have been on their way
-                    return done, end
-            done, end = done + 1, file.tell()
-        check(not file.read(1), other)
-        return done, end
+    def count_filled(self, examples: Iterable[Example], column: str) -> int:
+        tails = (rows[len(self.head(one, 1)) :].decode() for one, rows in zip(examples, self.finished(examples)))
+        cells = (dict(zip(self.added, *csv.reader([one]))) if self.is_csv else json.loads("{" + one) for one in tails)
+        return sum(bool(row[column]) for row in cells)
 
 
 def encoded(text: str) -> bytes:
@@ -123,7 +128,6 @@ def as_json(value: Any) -> str:
         return "[" + ", ".join(map(as_json, value)) + "]"
     if isinstance(value, Number):
         return value
-    text = json.dumps(
-        None if isinstance(value, float) and not math.isfinite(value) else value, ensure_ascii=False, default=str
-    )
+    value = None if isinstance(value, float) and not math.isfinite(value) else value
+    text = json.dumps(value, ensure_ascii=False, default=str)
     return re.sub("[\x7f-\x9f\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", text)  # a row stays one line

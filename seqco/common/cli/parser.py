@@ -7,7 +7,7 @@ import numbers
 import sys
 import types
 import typing
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Container, Iterable, Mapping, Sequence, Set
 from typing import Annotated, Any, Literal, NoReturn, TypeVar
 
 from seqco.common.cli.errors import check, notice, one_line
@@ -45,10 +45,8 @@ def number(name: str, value: Any, kind: type = int, low: float = 1, high: float 
 
 def strings(values: Any, name: str) -> list[str]:
     """What a caller of the Python interface gave as several texts. A dict or a table would yield its keys."""
-    is_sequence = (
-        isinstance(values, Iterable) and not isinstance(values, Mapping | Set) and not hasattr(values, "columns")
-    )
-    texts: list[Any] = list(values) if is_sequence else [None]
+    has_keys = isinstance(values, Mapping | Set) or hasattr(values, "columns")
+    texts: list[Any] = list(values) if isinstance(values, Iterable) and not has_keys else [None]
     check(all(isinstance(text, str) for text in texts), f"{name} must be a string or a list of strings")
     return texts
 
@@ -119,6 +117,12 @@ def given(group: type, holder: object) -> dict[str, Any]:
     """The fields of `group` that have a value in `holder`: parsed arguments, or settings that include the group."""
     values = {field.name: getattr(holder, field.name, None) for field in dataclasses.fields(group)}
     return with_tuples({name: value for name, value in values.items() if value is not None})
+
+
+def idle_flags(typed: Container[str], idle: Mapping[str, str]) -> list[str]:
+    """What to tell of the `typed` flags. `idle` has, under each reason, those that it leaves without effect."""
+    found = {reason: [flag_name(name) for name in names.split() if name in typed] for reason, names in idle.items()}
+    return [f"{', '.join(names)} can have no effect {reason}" for reason, names in found.items() if names]
 
 
 def pick(group: type[T], holder: object) -> T:

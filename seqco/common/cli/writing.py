@@ -1,12 +1,14 @@
-"""The one way to write a file or a folder: whole, or not at all."""
+"""The one way to write a file or a folder: whole or not at all, and by one process."""
 
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from seqco.common.cli.errors import UserError
+from filelock import FileLock, Timeout
+
+from seqco.common.cli.errors import UserError, notice
 
 
 @contextmanager
@@ -20,7 +22,11 @@ def replacing(path: Path) -> Iterator[Path]:
         for written in partial.iterdir() if partial.is_dir() else [partial]:
             with open(written, "r+b") as file:
                 os.fsync(file.fileno())
-        os.replace(partial, place)
+        if place.is_dir() and partial.is_dir():  # an empty folder stays, as a shell may be in it
+            for written in list(partial.iterdir()):
+                shutil.move(written, place)
+        else:
+            os.replace(partial, place)
     except (OSError, RuntimeError) as error:  # torch.save wraps a full disk in a RuntimeError
         cause = getattr(error, "strerror", None) or getattr(error.__context__, "strerror", error)
         raise UserError(f"could not write {path} ({cause}), so it is as it was; check the disk, then retry") from None
@@ -31,3 +37,15 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
         partial.write_bytes(text.encode())
+
+
+def lock(path: Path, held: ExitStack) -> bool:
+    """False if another process has it. The system drops a lock when its process ends, so it is never stale."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        held.enter_context(FileLock(path, timeout=0, fallback_to_soft=False))
+    except Timeout:
+        return False
+    except (OSError, NotImplementedError):
+        notice(f"{path.parent} has no locks: make sure that no other command writes the same files")
+    return True

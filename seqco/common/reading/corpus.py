@@ -2,6 +2,8 @@
 
 import hashlib
 import random
+import string
+import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -17,6 +19,7 @@ from seqco.common.scoring.scores import check_references
 NO_TARGET = "the target is empty or missing"
 SEPARATOR = b"\xff"  # no UTF-8 text holds this byte
 VOCABULARY_SAMPLE = 20_000_000  # bytes of text that are enough to learn a vocabulary from
+FOLD = bytes(range(256)).lower(), string.whitespace.encode()
 NOT_BREAKS = bytes(byte for byte in range(256) if chr(byte) not in " ,;:()[]\"'%$")
 
 
@@ -94,28 +97,71 @@ def load_data(
     valid_size: int,
     read: Callable[[str], Iterable[Example]],
     prepare: Callable[[Example], Example] = lambda example: example,
+    began_in_format: int = 3,
 ) -> Data:
     """Read all three splits. `prepare` raises UserError for an example that the model cannot use."""
-    valid, test = (scorable(name, map(prepare, read(name))) if name else [] for name in (valid_name, test_name))
-    train = Corpus()
+    as_read = [scorable(name, read(name)) if name else [] for name in (valid_name, test_name)]
+    (valid, test), train, keys = (list(map(prepare, examples)) for examples in as_read), Corpus(), array("q")
     for name in train_names:
-        add_usable(train, name, read(name), prepare)
+        add_usable(train, name, read(name), prepare, keys)
+    sources = np.frombuffer(keys, np.int64)
+    for flag, examples in zip(("--valid", "--test"), as_read):
+        if shared := len(examples) and shared_with(sources, [source_key(one.source) for one in examples]):
+            notice(f"{shared:,} of {len(examples):,} {flag} examples share a source with --train; remove them")
     choose = random.Random(0)  # not --seed: runs that are compared must validate on the same examples
     if not valid:
-        check(len(train) > 1, "one training example is too few to hold any out; add more, or give --valid")
-        count = min(valid_size, max(1, len(train) // 10))
-        valid = scorable("--train", [train.pop(choose.randrange(len(train))) for _ in range(count)])
-        notice(f"no --valid file: holding out {count:,} training examples")
+        groups = sources if began_in_format > 2 else np.arange(len(train))  # older runs held out single rows
+        valid = scorable("--train", held_out(train, groups, min(valid_size, max(1, len(train) // 10)), choose))
+        notice(f"no --valid file: holding out {len(valid):,} training examples")
     return Data(train, choose.sample(valid, min(valid_size, len(valid))), test)
 
 
-def add_usable(corpus: Corpus, name: str, examples: Iterable[Example], prepare: Callable[[Example], Example]) -> None:
+def source_key(text: str) -> int:
+    """Equal, within one process, for texts that differ only in spacing and case."""
+    return hash((text if text.isascii() else unicodedata.normalize("NFKC", text).lower()).encode().translate(*FOLD))
+
+
+def shared_with(sources: np.ndarray, keys: Sequence[int]) -> int:
+    known = set(keys).intersection(sources.data)
+    return sum(key in known for key in keys)
+
+
+def held_out(train: Corpus, sources: np.ndarray, count: int, choose: random.Random) -> list[Example]:
+    """Take about `count` examples out, each with all that share its source; but no source that most examples have."""
+
+    def take(index: int) -> Example:
+        sources[index] = sources[len(train) - 1]  # as `pop` moves the last example into the gap
+        return train.pop(index)
+
+    ordered, half = np.sort(sources), len(train) / 2
+
+    def rows_of(key: int) -> int:
+        return int(ordered.searchsorted(key, "right") - ordered.searchsorted(key))
+
+    commonest = rows_of(ordered[int(half)])  # if any has over half
+    count = min(count, len(train) - commonest)
+    check(count, "the training examples have one source, too few to hold any out; add more, or give --valid")
+    examples, held = [], set()
+    while count > 0:
+        key = sources[index := choose.randrange(len(train))]
+        if key not in held and (rows := rows_of(key)) <= half:
+            held.add(key)
+            examples.append(take(index))
+            count -= rows
+    others = [index for index, key in enumerate(sources.data[: len(train)]) if key in held]
+    return examples + list(map(take, reversed(others)))
+
+
+def add_usable(
+    corpus: Corpus, name: str, examples: Iterable[Example], prepare: Callable[[Example], Example], keys: array
+) -> None:
     before, dropped, first = len(corpus), Counter[str](), dict[str, Example]()
     for example in examples:
         try:
             check(example.source.strip(), "the source is empty")
             check(example.targets, NO_TARGET)
             corpus.append(prepare(example))
+            keys.append(source_key(example.source))  # of a whole paragraph, which `prepare` may cut to a sentence
         except UserError as error:
             reason = str(error).removeprefix(f"{example.place}: ")
             dropped[reason] += 1

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,18 +21,25 @@ NAME = re.compile(r"([^\W\d][\w.:-]*( \w+)?)?")  # what a header's cells mostly 
 def parquet(path: Path) -> Records:
     arrow = optional("pyarrow.parquet", "reading Parquet")
     try:
-        rows = (row for batch in arrow.ParquetFile(path).iter_batches(1024) for row in batch.to_pylist())
+        batches = arrow.ParquetFile(path).iter_batches(1024)
+        rows = (dict(zip(one.schema.names, row)) for one in batches for row in zip(*map(values_of, one.columns)))
         for number, row in enumerate(rows, 1):
             yield f"row {number}", row
     except (ValueError, OSError) as error:
         raise UserError(f"{path} is not a whole Parquet file ({error}); fetch it again") from None
 
 
+def values_of(column: Any) -> list[Any]:
+    """What Python has no value for, such as nanoseconds or the year 10,000, stays as Arrow spells it."""
+    for kind in (column.type, "string", "binary"):
+        with suppress(ArithmeticError, KeyError, NotImplementedError, ValueError):
+            return column.cast(kind).to_pylist()
+    return [" ".join(column.slice(row, 1).to_string().split()) for row in range(len(column))]
+
+
 def table(file: TextFile, names: Collection[str], sources: Collection[str], empty_rows: bool) -> Records:
     """CSV or TSV. `names` show which row is the header, and every row must reach a column that is among `sources`."""
-    check(
-        file.path.is_file(), f"{file}: a table is read more than once, so it cannot be a pipe; save it as a .csv file"
-    )
+    check(file.path.is_file(), f"{file}: a table is read twice, so it cannot be a pipe; save it as a .csv file")
     csv.field_size_limit(max(MAX_RECORD, csv.field_size_limit()))
     titles, delimiter, header = find_header(file, names)
     keys = [name or (f"column {n + 1}" if n else "") for n, name in enumerate(header)]
@@ -71,9 +79,8 @@ def find_header(file: TextFile, names: Collection[str]) -> tuple[int, str, list[
 
 
 def cells_of(line: str, delimiter: str) -> list[str]:
-    return [
-        cell.strip() for cell in next(csv.reader([line.replace("\r", " ")], delimiter=delimiter, skipinitialspace=True))
-    ]
+    reader = csv.reader([line.replace("\r", " ")], delimiter=delimiter, skipinitialspace=True)
+    return [cell.strip() for cell in next(reader)]
 
 
 def is_header(line: str, names: Collection[str]) -> bool:

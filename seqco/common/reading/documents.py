@@ -1,60 +1,151 @@
 """What `generate` reads: one file of examples, or files and folders in which each text file is one document."""
 
+import hashlib
+import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import stat
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
 from seqco.common.cli.errors import UserError, check, explain, notice
-from seqco.common.reading.examples import Example, kind_of
+from seqco.common.reading.examples import Example, input_row, kind_of
 from seqco.common.reading.lines import MAX_RECORD, STDIN, TextFile
 
 DOCUMENT = re.compile(r"(?i).*\.(txt|md)(\.gz)?")
 STARTS_BLOCK = re.compile(r"\s*(#|[-*+•>|]\s|\d{1,3}[.)]\s|$)")  # a heading, an item of a list, or a blank line
+AGAIN = "second names, or outputs of this command"
+FAILED = "failed"
+RETRY = ". With --out, add --resume to that: it reads only the files that failed so, and leaves the others as they are"
 
 
 class Inputs:
-    """Can be read again and again, unless it is a pipe. A document that cannot be read is empty, and `failed`."""
+    """Can be read again and again, unless it is a pipe. A document comes as its name alone, until it is `loaded`."""
 
     def __init__(
-        self, names: Sequence[str], as_documents: bool, encoding: str | None, read: Callable[[str], Iterable[Example]]
+        self,
+        names: Sequence[str],
+        as_documents: bool,
+        encoding: str | None,
+        read: Callable[[str], Iterable[Example]],
+        own: Sequence[Path] = (),
     ) -> None:
-        self.names, self.encoding, self.read = names or ["-"], encoding, read
-        self.as_documents = as_documents or len(names) > 1 or Path(self.names[0]).is_dir()
-        self.is_pipe = any(name == "-" or Path(name).exists() and not is_stored(Path(name)) for name in self.names)
-        self.failed: set[str] = set()
+        self.seen = set(filter(None, [*map(place_on_disk, own), place_on_disk(1)]))  # 1 is standard output
+        self.names = [name for name in names if place_on_disk(Path(name)) not in self.seen] if names else ["-"]
+        check(self.names, f"{' '.join(names)} is this command's own output; name another input")
+        self.encoding, self.read, self.failed = encoding, read, set[str]()
+        self.as_documents = as_documents or len(self.names) > 1 or Path(self.names[0]).is_dir()
+        self.is_pipe = not all(map(is_stored, map(Path, self.names)))
+        self.seen.update(filter(None, map(place_on_disk, filter(Path.is_file, map(Path, self.names)))))
         self.files = [found for name in self.names for found in self.files_in(Path(name))] if self.as_documents else []
+        self.documents = {name: path for name, path in self.files if kind_of(path) == "unknown"}
+        self.encodings: dict[str, str | None] = {}  # of the documents that `encoding` is not for
+        self.digests: dict[str, str] = {}  # of those that have been loaded
 
     def files_in(self, path: Path) -> list[tuple[str, Path]]:
         """Each with its name in the table: a lone folder's are relative to it."""
         if not path.is_dir():
             return [(str(path), path)]
-        found = [file for file in sorted(path.rglob("*")) if not file.is_dir()]
-        found = [file for file in found if not any(part.startswith(".") for part in file.relative_to(path).parts)]
-        if others := [file.name for file in found if not DOCUMENT.fullmatch(file.name)]:
-            notice(f"{path}: left out {len(others):,} files that are not .txt or .md, such as {others[0]}")
-        found = [file for file in found if DOCUMENT.fullmatch(file.name)]
-        check(found, f"{path} has no .txt or .md file; save the documents as text")
-        return [(str(file.relative_to(path) if len(self.names) == 1 else file), file) for file in found]
+        found, left_out, waiting, links = [], defaultdict[str, list[str]](list), [path], list[Path]()
+        while waiting or links:  # links come last, so that what has a name of its own is listed under that
+            entry = (waiting or links).pop()
+            if (place := place_on_disk(entry)) in self.seen:
+                left_out[AGAIN].append(entry.name)
+            elif os.path.isdir(entry):
+                try:
+                    for child in (child for child in sorted(entry.iterdir()) if child.name[0] != "."):
+                        (links if os.path.islink(child) else waiting).append(child)
+                except OSError as error:
+                    self.fail(str(entry), error)
+            elif not place and os.path.exists(entry):
+                left_out["pipes or devices"].append(entry.name)
+            elif DOCUMENT.fullmatch(entry.name):
+                found.append(entry)
+            elif not place:
+                self.fail(str(entry), UserError(f"{entry} leads nowhere, or cannot be opened; repair or remove it"))
+            else:
+                left_out[entry.suffix.lower() or "without a suffix"].append(entry.name)
+            self.seen.update([place] if place else [])
+        for kind, names in sorted(left_out.items()):
+            notice(f"{path}: left out {len(names):,} {kind}, such as {min(names)}")
+        check(found or AGAIN in left_out, f"{path} has no .txt or .md file; save the documents as text")
+        named = [(str(file.relative_to(path) if len(self.names) == 1 else file), file) for file in found]
+        return sorted(named, key=lambda one: natural_order(one[0]))
 
     def __iter__(self) -> Iterator[Example]:
         if not self.as_documents:
             yield from self.read(self.names[0])
         for name, path in self.files:
-            try:
-                if kind_of(path) == "unknown":
-                    yield Example(document(TextFile(path, self.encoding)), place=str(path), record={"file": name})
-                    continue
-            except (UserError, OSError) as error:
-                notice(f"error: {explain(error, '')}", once=True)
-                self.failed.add(name)
-                yield Example("", place=str(path), record={"file": name})
+            if name in self.documents:
+                listed = Example("", place=str(path), record={"file": name})
+                yield listed if not self.is_pipe or is_stored(path) else self.loaded(listed, is_due=True)
                 continue
-            yield from (one._replace(record={"file": name, **one.record}) for one in self.read(str(path)))
+            for one in self.read(str(path)):
+                cells = {
+                    f"{key} (input)" if key.strip().lower() == "file" else key: v for key, v in input_row(one).items()
+                }
+                yield one._replace(record={"file": name, **cells})
+
+    def name_of(self, example: Example) -> str | None:
+        """If it is a document."""
+        name = str(example.record.get("file"))
+        return name if name in self.documents else None
+
+    def loaded(self, example: Example, is_due: bool = False) -> Example:
+        """With its text. One that cannot be read stays empty, and has `failed`. A pipe is read as it is listed."""
+        if (name := self.name_of(example)) is None:
+            return example
+        try:
+            self.digests[name] = self.digest_of(example, name)
+            if is_due or is_stored(self.documents[name]):
+                return example._replace(
+                    source=document(TextFile(self.documents[name], self.encodings.get(name, self.encoding)))
+                )
+        except (UserError, OSError) as error:
+            self.digests[name] = FAILED
+            self.fail(name, error)
+        return example
+
+    def digest_of(self, example: Example, name: str) -> str:
+        if not is_stored(self.documents[name]):
+            return hashlib.sha256(example.source.encode()).hexdigest()[:32]
+        with open(self.documents[name], "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+    def is_unchanged(self, example: Example, digests: Mapping[str, str]) -> bool:
+        with suppress(OSError):
+            return (name := self.name_of(example)) is None or self.digest_of(example, name) == digests.get(name)
+        return False
+
+    def new_digests(self) -> dict[str, str]:
+        digests, self.digests = self.digests, {}
+        return digests
+
+    def fail(self, name: str, error: Exception) -> None:
+        message = f"error: {explain(error, '')}"
+        notice(message + RETRY * ("--encoding" in message and len(self.documents) > 1), once=True)
+        self.failed.add(name)
+
+
+def place_on_disk(path: Path | int) -> tuple[int, int] | None:
+    """The same under all the names of a file or a folder. A pipe, or what is missing, has none."""
+    with suppress(OSError):
+        found = os.stat(path)
+        return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode) else None
+    return None
 
 
 def is_stored(path: Path) -> bool:
-    return path != STDIN and (path.is_file() or path.is_dir())
+    """Anything but a pipe."""
+    return path != STDIN and (bool(place_on_disk(path)) or not os.path.exists(path))
+
+
+def natural_order(name: str) -> tuple[list[list[str]], str]:
+    """As a file manager has it: 2 before 10, whatever the case, and a name before those that it starts."""
+    parts = (re.split(r"([0-9]+)", piece) for part in Path(name.casefold()).parts for piece in os.path.splitext(part))
+    return [[piece.zfill(40) if n % 2 else piece for n, piece in enumerate(part)] for part in parts], name
 
 
 def document(file: TextFile) -> str:

@@ -1,7 +1,10 @@
 """The one reader: any supported file as a stream of examples. docs/data.md lists what it accepts."""
 
+import ast
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain, islice, repeat, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,17 +16,13 @@ from seqco.common.reading.json_shapes import MAX_JSON, STARTS_JSON, Records, jso
 from seqco.common.reading.lines import MAX_RECORD, STDIN, TextFile
 from seqco.common.running.shared_settings import Reading
 
-KINDS = {
-    ".json": "json",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".csv": "table",
-    ".tsv": "table",
-    ".parquet": "parquet",
-}
+KINDS = {".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "table", ".tsv": "table"}
+KINDS |= {".parquet": "parquet"}
 PARTNER_FILES = {"source": "target", "src": "tgt", "article": "title"}
 SOURCE_FILE = re.compile(rf"(.*[._-]|)({'|'.join(PARTNER_FILES)})((?:\.txt)?)((?:\.gz)?)")
 TAG_FILES = ("bio", "case", "pos", "ner")  # NQG's, with one tag for each token
+QUOTED = r""" '(?:[^'\\]|\\.)*+' | "(?:[^"\\]|\\.)*+" """.replace(" ", "")
+SPELT_LIST = re.compile(rf"\[\s*(?:(?:{QUOTED}),?\s*)*+\]")
 LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -38,13 +37,18 @@ class Example(NamedTuple):
     record: Mapping[str, Any] = {}  # all its fields, as the file has them
 
 
+def input_row(example: Example) -> Mapping[str, Any]:
+    plain = {"text": example.source, "answer": example.answer, "reference": example.targets[:1] and example.targets[0]}
+    return example.record or {name: value for name, value in plain.items() if value or name == "text"}
+
+
 def read_examples(name: str, reading: Reading, **wishes: Any) -> Iterator[Example]:
     """Read a file, `-` for standard input, or line-aligned files as `SOURCES,TARGETS`. `wishes` are `Wanted`'s.
 
     Nothing is read until an example is asked for, so a wrong model is reported before a pipe is waited for.
     """
     wanted = Wanted(**vars(reading) | wishes)
-    file, *target_files = (TextFile(path, wanted.encoding) for path in existing_paths(name))
+    file, *target_files = (TextFile(path, wanted.encoding, wanted.began_in_format > 2) for path in existing_paths(name))
     kind, lines = "lines" if target_files else kind_of(file.path), file.lines(plain=True)
     if kind == "unknown":
         kind, lines = kind_by_content(lines, wanted)
@@ -55,9 +59,8 @@ def read_examples(name: str, reading: Reading, **wishes: Any) -> Iterator[Exampl
             notice(f"{file} is plain text, so it has no fields for --source-field or --target-field", once=True)
         yield from from_lines(file, lines, target_files, wanted)
     elif kind == "table":
-        yield from from_records(
-            file, table(file, wanted.known_names(), wanted.source_names(), wanted.every_row), wanted
-        )
+        rows = table(file, wanted.known_names(), wanted.source_names(), wanted.every_row)
+        yield from from_records(file, rows, wanted)
     elif kind == "parquet":
         yield from from_records(file, parquet(file.path), wanted)
     else:
@@ -99,6 +102,8 @@ def from_records(file: TextFile, found: Records, wanted: Wanted) -> Iterator[Exa
         place, record = f"{file}, {spot}", {key.strip().casefold(): value for key, value in written.items()}
         if source is not None and source not in record:
             raise UserError(f"{place} has no field {source}, which the first record has; add it")
+        if wanted.began_in_format > 2:
+            record |= {name: unspelt(record[name]) for name in (source, answer, *target_names) if name in record}
         text = "" if source is None else " ".join(texts(record[source], source, place))
         if answer and record.get(answer) in ([], {"text": [], "answer_start": []}):  # as in SQuAD 2.0
             unanswerable += 1
@@ -106,16 +111,24 @@ def from_records(file: TextFile, found: Records, wanted: Wanted) -> Iterator[Exa
             continue
         lists = [list(filter(str.strip, texts(record.get(name), name, place))) for name in target_names]
         if not told and (told := any(len(items) > 1 for items in lists)):
-            notice(
-                f"{place}: a list is read as several references; if it is one, in sentences, add --join-targets",
-                once=True,
-            )
+            fix = "if it is one, in sentences, add --join-targets"
+            notice(f"{place}: a list is read as several references; {fix}", once=True)
         targets = ("\n".join(items) for items in lists if items) if wanted.join_targets else chain(*lists)
-        offset = None if wanted.as_format_1 else record.get(f"{answer}_start", record.get("answer_start"))
+        offset = None if wanted.began_in_format == 1 else record.get(f"{answer}_start", record.get("answer_start"))
         asked = first_answer(record.get(answer), offset, place) if answer else ("", -1)
         yield Example(text, tuple(targets), *asked, place=place, has_fields=True, record=written)
     if unanswerable:
         notice(f"{file}: left out {unanswerable:,} questions that have no answer", once=True)
+
+
+def unspelt(value: Any) -> Any:
+    """A list of texts that pandas, NumPy or JSON has spelt into one cell is that list."""
+    if type(value) is str and value[:1] == "[" and SPELT_LIST.fullmatch(value):
+        with suppress(ValueError):
+            return json.loads(value)
+        with suppress(ValueError, SyntaxError):
+            return list(map(ast.literal_eval, re.findall(QUOTED, value)))
+    return value
 
 
 def texts(value: Any, field: str, place: str) -> list[str]:
@@ -134,10 +147,8 @@ def first_answer(value: Any, start: Any, place: str) -> tuple[str, int]:
     """Plain text, SQuAD's [{text, answer_start}], or the hub's {text: [], answer_start: []}."""
     value = value[0] if isinstance(value, list) else value
     text, start = (value.get("text"), value.get("answer_start")) if isinstance(value, dict) else (value, start)
-    offset = re.fullmatch(
-        r"([0-9]{1,9})([.,]0+)?|-1(\.0)?|", next(iter(texts(start, "answer_start", place)), "").strip()
-    )
-    if offset is None:
+    start = next(iter(texts(start, "answer_start", place)), "").strip()
+    if (offset := re.fullmatch(r"([0-9]{1,9})([.,]0+)?|-1(\.0)?|", start)) is None:
         raise UserError(f"{place}: answer_start is not a count of characters; correct it, or leave it empty")
     return next(iter(texts(text, "answer", place)), ""), int(offset[1] or -1)
 

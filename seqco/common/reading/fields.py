@@ -1,6 +1,7 @@
 """Which of a record's fields are the source, the references and the answer."""
 
 import re
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -32,7 +33,7 @@ class Wanted(Reading):
     finds_partners: bool = True  # x.source brings x.target along
     every_row: bool = False  # keep a table's empty rows, and questions that have no answer
     remembered: Mapping[str, Any] = field(default_factory=dict)  # a run's settings, whose field names count if they fit
-    as_format_1: bool = False  # see `Training.began_in_format`
+    began_in_format: int = 3  # as in `Training`
 
     def names(self, role: str) -> list[str]:
         """Those that a flag gives for the source, target or answer, or else those that the run remembers."""
@@ -49,7 +50,7 @@ class Wanted(Reading):
 def wanted_by(settings: Any) -> Wanted:
     """For a trainer. The run that it starts from lends its field names."""
     remembered = settings_of_run(settings.init) if settings.init and settings.began_in_format > 1 else {}
-    return Wanted(**given(Reading, settings), remembered=remembered, as_format_1=settings.began_in_format == 1)
+    return Wanted(**given(Reading, settings), remembered=remembered, began_in_format=settings.began_in_format)
 
 
 class Fields(NamedTuple):
@@ -66,10 +67,8 @@ def choose_fields(sample: Sequence[Mapping[str, Any]], wanted: Wanted, file: str
     def choose(role: str, usual: Iterable[str]) -> list[str]:
         named = wanted.names(role)
         missing = [name for name in named if name not in present]
-        check(
-            not (missing and getattr(wanted, f"{role}_field")),
-            f"{listing}; --{role}-field {listed(missing)} is not among them",
-        )
+        absent = f"{listing}; --{role}-field {listed(missing)} is not among them"
+        check(not (missing and getattr(wanted, f"{role}_field")), absent)
         options = named if named and not missing else [name for name in dict.fromkeys(usual) if name in present]
         is_clear = (options is named or len(options) < 2) and all(present.count(name) == 1 for name in options)
         check(is_clear, f"{listing}; several could be the {role}: choose by --{role}-field")
@@ -84,15 +83,12 @@ def choose_fields(sample: Sequence[Mapping[str, Any]], wanted: Wanted, file: str
     answer = next(iter(choose("answer", ANSWER_FIELDS) if wanted.answers else []), None)
 
     unused = [name for name in present if name not in (source, answer, *targets)]
-    if source is not None and source not in wanted.names("source") and wanted.needs_source and not wanted.as_format_1:
+    if source and source not in wanted.names("source") and wanted.needs_source and wanted.began_in_format > 1:
         size = {name: sum(length(record.get(key)) for record in sample) for name, key in zip(present, sample[0])}
         longest = max(unused, key=size.__getitem__, default=source)
         # "source" is also the usual name for a publisher or a link.
-        is_short = (
-            any(size[source] < size[name] for name in targets)
-            or source == "source"
-            and 3 * size[source] < size[longest]
-        )
+        is_publisher = source == "source" and 3 * size[source] < size[longest]
+        is_short = is_publisher or any(size[source] < size[name] for name in targets)
         fix = f"give --source-field {longest[:30]}, or --source-field {source} if that is right"
         check(not is_short or size[longest] <= size[source], f"{listing}; {source} is too short to be the text: {fix}")
     taken = {"source": [source] if source else [], "reference": targets, "answer": [answer] if answer else []}
@@ -121,9 +117,7 @@ def reference_flags(names: Iterable[str]) -> str:
         if found := re.fullmatch(r"(?i)(summary|target|highlights|question|ref|reference)[ _.-]?\w?\d?", name):
             groups.setdefault(found[1].lower(), []).append(name)
     group = max(groups.values(), key=len, default=[])
-    return " ".join(f"--target-field {name!r}" if " " in name else f"--target-field {name}" for name in group) * (
-        len(group) > 1
-    )
+    return " ".join(f"--target-field {shlex.quote(name)}" for name in group if len(group) > 1)
 
 
 def how_to_name_references(record: Mapping[str, Any]) -> str:

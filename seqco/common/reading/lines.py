@@ -1,5 +1,6 @@
 """Bytes to lines: gzip and line ends, with limits that keep the cost linear."""
 
+import codecs
 import gzip
 import io
 import json
@@ -17,12 +18,14 @@ STDIN = Path("-")
 MAX_RECORD = 10_000_000  # characters
 MAX_EXPANSION = 100  # gzip shrinks real text about threefold
 NOT_TEXT = re.compile("[\x00\udc80-\udcff]")  # a NUL, or what "surrogateescape" makes of a byte that it cannot decode
+MARKS = codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE
 FIX = "give the file's encoding, as in --encoding cp1252 for Excel's plain CSV, or save it as UTF-8"
 
 
 class TextFile(NamedTuple):
     path: Path
     encoding: str | None = None
+    heeds_mark: bool = True  # a byte-order mark outranks `encoding`
 
     def __str__(self) -> str:
         return "standard input" if self.path == STDIN else str(self.path)
@@ -32,11 +35,13 @@ class TextFile(NamedTuple):
 
         In a file with no LF at all, as Excel for the Mac writes, CRs end the lines. In `plain` text that is unclear.
         """
-        number, name = 0, self.encoding or "UTF-8"
+        number = 0
         with nullcontext(sys.stdin.buffer) if self.path == STDIN else open(self.path, "rb") as file:
             try:
                 content = self.unzipped(file)
-                encoding = self.encoding or json.detect_encoding(content.peek(4)[:4])
+                start = content.peek(4)[:100]
+                named = None if self.heeds_mark and start.startswith(MARKS) else self.encoding
+                encoding, name = named or json.detect_encoding(start[:4]), named or "UTF-8"
                 text = io.TextIOWrapper(content, encoding, "surrogateescape", newline="\n")
                 for number, raw in enumerate(iter(lambda: text.readline(limit + 2), ""), 1):
                     line = raw.rstrip("\r\n").removeprefix("\ufeff")  # joined files have a mark at each seam

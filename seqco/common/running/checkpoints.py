@@ -1,5 +1,6 @@
 """Checkpoints, which are read without running code. docs/training.md has the format."""
 
+import hashlib
 import os
 import re
 import sys
@@ -14,7 +15,7 @@ import torch
 from seqco.common.cli.errors import UserError, check, explain
 from seqco.common.cli.writing import replacing
 
-FORMAT = 2
+FORMAT = 3
 PARTS = {"format", "kind", "step", "model"}
 
 
@@ -23,6 +24,14 @@ def save_checkpoint(path: Path, kind: str, step: int, model: dict[str, Any], **t
     check(finite, f"the weights overflowed by step {step} and were not saved; start again with a lower --learning-rate")
     with replacing(path) as partial, open(partial, "wb") as file:
         torch.save({"format": FORMAT, "kind": kind, "step": step, "model": model, **training}, file)
+
+
+def digest_of(packed: dict[str, Any]) -> str:
+    """Of a model's content."""
+    digest = hashlib.sha256(repr(packed | {"weights": None}).encode())
+    for weight in packed["weights"].values():
+        digest.update(weight.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 def load_tensors(path: Path) -> Any:

@@ -7,12 +7,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from torch import nn
 from torch.optim import Optimizer
 
 from seqco.common.cli.errors import check, notice
-from seqco.common.cli.writing import write_text
+from seqco.common.cli.writing import lock, write_text
 from seqco.common.reading.examples import existing_paths
 from seqco.common.running.checkpoints import load_checkpoint, save_checkpoint, unpacking
 from seqco.common.running.log import Log
@@ -45,12 +44,8 @@ class RunFolder:
             check(path.is_file(), f"--train {path} is a pipe, and training reads its data again; save it to a file")
         if train:
             return train, valid, test
-        written = {
-            split: self.write(
-                f"toy-{split}.jsonl", "".join(json.dumps(dict(source=x, target=y)) + "\n" for x, y in rows)
-            )
-            for split, rows in toy().items()
-        }
+        lines = {split: [json.dumps(dict(source=x, target=y)) + "\n" for x, y in rows] for split, rows in toy().items()}
+        written = {split: self.write(f"toy-{split}.jsonl", "".join(lines[split])) for split in lines}
         return [written["train"]], valid or written["valid"], test or written["test"]
 
     def describe(self, settings: dict[str, Any], digests: dict[str, str]) -> None:
@@ -115,26 +110,16 @@ def open_to_resume(folder: Path, kind: str) -> dict[str, Any]:
 
 @contextmanager
 def claim_folder(out: str | None, new_name: str, resume: bool, world: World) -> Iterator[Path]:
-    """Make the run folder, and lock it. The system drops the lock when the process ends, so it is never stale."""
-
-    def lock(folder: Path) -> bool:
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            held.enter_context(FileLock(folder / ".lock", timeout=0, fallback_to_soft=False))
-        except Timeout:
-            return False
-        except (OSError, NotImplementedError):
-            notice(f"{folder} cannot be locked: make sure that no other trainer uses it")
-        return True
+    """Make the run folder, and lock it."""
 
     def claim() -> Path:
         if out is None:
             folders = (Path("runs", new_name + (f"-{n}" if n > 1 else "")) for n in itertools.count(1))
-            return next(folder for folder in folders if not holds_run(folder) and lock(folder))
+            return next(folder for folder in folders if not holds_run(folder) and lock(folder / ".lock", held))
         folder = Path(out)
         check(not folder.is_file(), f"{folder} is a file; give --out a folder")
         check(resume or not holds_run(folder), f"{folder} holds a run; add --resume, or choose another --out")
-        check(lock(folder), f"another trainer is using {folder}; stop it, or choose another --out")
+        check(lock(folder / ".lock", held), f"another trainer is using {folder}; stop it, or change --out")
         return folder
 
     with ExitStack() as held:

@@ -36,6 +36,14 @@ class Model:
     def columns(self) -> Sequence[str]:
         return ["output"]
 
+    def identity(self) -> str:
+        """The same for two models that give the same outputs, whatever their names."""
+        return repr(self)
+
+    def idle_flags(self) -> dict[str, str]:
+        """Groups of flags that can have no effect on it, each under its reason."""
+        return {}
+
     def read(self, name: str, reading: Reading) -> Iterator[Example]:
         return read_examples(name, reading)
 
@@ -74,8 +82,8 @@ def counted(remarks: Mapping[tuple[str, str], int], total: int) -> list[str]:
     return [f"{n:,} of {total:,} {what} ({n / total:.1%}) {happened}" for (what, happened), n in remarks.items()]
 
 
-def warn_of_sources(results: Sequence[Result]) -> None:
+def warn_of_sources(results: Sequence[Result], others: Sequence[str] = ()) -> None:
     """For the Python interface, which prints nothing."""
     remarks = Counter(remark for result in results for remark in result.remarks if remark[0] == "sources")
-    for message in counted(remarks, len(results)):
+    for message in (*others, *counted(remarks, len(results))):
         warnings.warn(message, stacklevel=3)

@@ -17,7 +17,7 @@ class Reading(Flags):
     source_field: str | None = flag(None, "the field or column to read; the usual names need no flag")
     target_field: Repeated = flag((), "the field or column with the reference; repeat the flag to add more")
     join_targets: bool = flag(False, "a list as the reference is its sentences, and not several references")
-    encoding: str | None = flag(None, "of every file that is read, such as cp1252; UTF-8, -16 and -32 need no flag")
+    encoding: str | None = flag(None, "of files without a byte-order mark, such as cp1252; UTF-8 needs no flag")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -56,10 +56,15 @@ class Training(Flags):
     dropout: float = flag(0.1, "the rate of all dropout", low=0, high=0.99, metavar="P")
     seed: int = flag(0, "decides initial weights, data order, dropout and samples", low=0, high=2**32 - 1)
     from_data: tuple[str, ...] = ()  # the settings that a preset leaves to be measured from the training data
-    began_in_format: int = 2  # a run that began in format 1 keeps the data order and the reading rules that it had
+    began_in_format: int = 3  # an older run keeps the data order, the held-out split and the reading rules that it had
     _: KW_ONLY
     train_size: int | None = flag(None, "train on only so many of the examples, which --seed draws", low=1)
     tensorboard: bool = flag(False, "write the log for TensorBoard too, in the run folder")
+    init_commit: str | None = None  # of a start that came from the hub
+
+    def idle_flags(self) -> dict[str, str]:
+        """Groups of flags that can have no effect here, each under its reason."""
+        return {}
 
     def pool(self, updates: int) -> int:
         """How many updates' examples are sorted by length together. Format 1 sorted a whole epoch's."""

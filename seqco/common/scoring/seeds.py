@@ -24,7 +24,7 @@ def difference_of(ours: Runs, theirs: Runs, totals: Callable[[np.ndarray], np.nd
     parts = [(part + 1e-24, freedom) for part, freedom in parts]  # equal runs have no variance to divide by
     variance = sum(part for part, _ in parts)
     freedom = variance**2 / sum(part**2 / freedom for part, freedom in parts)
-    p, limit = np.array([student(*one) for one in zip(abs(difference) / variance**0.5, freedom)]).T
+    p, limit = np.vectorize(student)(abs(difference) / variance**0.5, freedom)
     return np.array([difference, difference - limit * variance**0.5, difference + limit * variance**0.5, p])
 
 

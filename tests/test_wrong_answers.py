@@ -1,0 +1,258 @@
+"""Inputs on which a command could exit with 0 and a wrong answer: leaks, pairing, encodings and idle settings."""
+
+import csv
+import datetime
+import json
+import os
+import random
+import shutil
+
+import numpy as np
+import pyarrow
+import pyarrow.parquet
+import pytest
+from helpers import ROOT, error_of, write
+from test_commands import MAINS, both
+from test_copying import VOCABULARY, build
+from test_documents import rows_of
+from test_training import TRAINERS, settings_of
+
+import copynet
+from copynet.decoding import Decoding, ngrams
+from copynet.inference.generator import Generator
+from seqco.common.reading.corpus import load_data
+from seqco.common.reading.examples import Example, read_examples
+from seqco.common.running.shared_settings import Reading
+
+BASELINES = {"seqco": "lead-1", "copynet": "prefix-4"}
+LEADS = ["The mill shut.", "It rained hard.", "Zoë’s café opened."]  # three words and a stop, or it is cut short
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def rouge(capsys):
+    def rouge(kind, *words):
+        capsys.readouterr()
+        MAINS[kind]([*map(str, words), "--json"])
+        return json.loads(capsys.readouterr().out)["rouge1"]
+
+    return rouge
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_held_out_source_takes_all_its_rows(seed):
+    choose = random.Random(seed)
+    spellings = [str, str.upper, lambda text: text.replace(" ", "\n ")]
+    sizes = [choose.randint(1, 6) for _ in range(30)] + [200] * (seed % 2)
+    examples = [
+        Example(choose.choice(spellings)(f"é {n}"), (str(n),)) for n, size in enumerate(sizes) for _ in range(size)
+    ]
+    choose.shuffle(examples)
+    data = load_data(["file"], None, None, 1000, lambda _: examples)
+    assert not {one.targets for one in data.valid} & {one.targets for one in data.train}
+    assert sorted([*data.train, *data.valid]) == sorted(examples) and 0 <= len(data.valid) - len(examples) // 10 < 6
+
+
+def test_a_paragraph_is_held_out_whole_and_one_source_is_too_few():
+    examples = [Example(f"p{n}", (f"{n} {part}",)) for n in range(20) for part in "abc"]
+    data = load_data(["x"], None, None, 99, lambda _: examples, lambda one: one._replace(source=one.targets[0]))
+    assert len(data.valid) == 6 and len({one.source.split()[0] for one in data.valid}) == 2
+    with pytest.raises(ValueError, match="one source.*--valid"):
+        load_data(["x"], None, None, 99, lambda _: examples[:3])
+
+
+def test_shared_sources_are_counted(runs, pairs, capsys):
+    files = {"train": "a b c", "valid": "A a x", "test": "y z"}
+    load_data(["train"], "valid", "test", 9, lambda name: [Example(text, ("t",)) for text in files[name].split()])
+    assert "2 of 3 --valid examples share" in (told := capsys.readouterr().err) and "--test" not in told
+    MAINS["copynet"](["evaluate", runs["copynet"], pairs])
+    assert "was trained on" in capsys.readouterr().err
+
+
+@both
+def test_numbered_files_meet_their_references(kind, tmp_path, rouge, capsys):
+    names = ["1.txt", "2.txt", "10.txt", "a.txt", "a 2.txt", "B/9.txt", "B/10.txt", "c.txt"]
+    for n, name in enumerate(names):
+        write(tmp_path / "in" / name, f"Mill m{n} shut. More.")
+    MAINS[kind](["generate", BASELINES[kind], "in", "--out", "t.csv"])
+    assert [row["file"] for row in rows_of(tmp_path / "t.csv")] == names
+    assert rouge(kind, "score", "t.csv", write(tmp_path / "r", "".join(f"Mill m{n} shut.\n" for n in range(8)))) == 100
+    named = "file,summary\n" + "".join(sorted(f"{name},Mill m{n} shut.\n" for n, name in enumerate(names)))
+    assert rouge(kind, "score", "t.csv", write(tmp_path / "r.csv", named)) == 100
+    MAINS[kind](["score", write(tmp_path / "u.csv", named.replace("summary", "output")), "r"])
+    assert "not in order" in capsys.readouterr().err
+
+
+@both
+@pytest.mark.parametrize("columns", ["text", "id", "Body", "id,text"])
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_a_table_sorted_anew_is_paired_by_its_content(kind, columns, suffix, tmp_path, rouge):
+    rows = [{"id": n, "text": f"={lead} No.", "Body": f"{lead}\nMore.", "output": lead} for n, lead in enumerate(LEADS)]
+    references = write(
+        tmp_path / "r.jsonl", "\n".join(json.dumps(row | {"summary": row["output"], "output": ""}) for row in rows)
+    )
+
+    def table(rows):
+        kept = [{name: row[name] for name in [*columns.split(","), "output"]} for row in rows]
+        with open(f"t.{suffix}", "w", newline="", encoding="utf-8") as file:
+            if suffix == "csv":
+                csv.writer(file).writerows([kept[0], *map(dict.values, kept)])
+            else:
+                file.writelines(json.dumps(row) + "\n" for row in kept)
+        return f"t.{suffix}"
+
+    assert rouge(kind, "score", table(rows[::-1]), references) == 100
+    if columns != "Body":  # which nothing marks as the source
+        other = table([*rows[:2], rows[2] | {"text": "Another.", "id": 9}])
+        assert "line 3 has no partner" in error_of(MAINS[kind], "score", other, references)
+
+
+@both
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("x.csv", "text,summary\nThe mill shut. Yes.,The mill shut.\n,\nIt rained hard. Yes.,It rained.\n"),
+        ("x.csv", "text,summary,output\nIt rained hard. Yes.,It rained.,a\nIt rained hard. Yes.,It poured.,b\n"),
+        (
+            "x.jsonl",
+            '{"source": ["It \\"rained\\".", "A\\u001b b."], "target": ["It rained."]}\n{"source": "", "target": "a"}',
+        ),
+        ("x.source", "The mill shut. Yes.\n\nIt rained hard.\n"),
+    ],
+    ids=range(4),
+)
+def test_a_table_scores_against_its_input_as_evaluate_does(kind, suffix, name, content, tmp_path, rouge):
+    write(tmp_path / name, content), write(tmp_path / "x.target", "The mill shut.\nNothing.\nIt rained.\n")
+    MAINS[kind](["generate", BASELINES[kind], name, "--out", f"t.{suffix}"])
+    assert 0 < rouge(kind, "score", f"t.{suffix}", name) == rouge(kind, "evaluate", BASELINES[kind], name) < 100
+    if name == "x.source":
+        assert rouge(kind, "score", f"t.{suffix}", "x.target") == rouge(kind, "score", f"t.{suffix}", name)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_a_question_without_an_answer_has_a_row_and_no_score(suffix, tmp_path, rouge):
+    answers = [[], [{"text": "Oslo", "answer_start": 19}]]
+    run = str(ROOT / "tests/release-2-runs/copynet")
+    question = copynet.load(run).generate("The song was No. 1 Oslo.", "Oslo") + " a b"
+    asked = [{"id": n, "question": question, "answers": one} for n, one in enumerate(answers)]
+    path = write(
+        tmp_path / "x.json",
+        json.dumps({"data": [{"paragraphs": [{"context": "The song was No. 1 Oslo.", "qas": asked}]}]}),
+    )
+    MAINS["copynet"](["generate", run, path, "--out", f"t.{suffix}"])
+    assert len(rows_of(tmp_path / f"t.{suffix}")) == 2
+    assert rouge("copynet", "score", f"t.{suffix}", path) == rouge("copynet", "evaluate", run, path) > 0
+
+
+@pytest.mark.parametrize(
+    "spell", [repr, json.dumps, lambda items: str(np.array(items))], ids=["pandas", "json", "numpy"]
+)
+def test_a_list_in_a_cell_is_a_list(spell, tmp_path):
+    items = ["The town's pier closed after the long winter storm.", 'A "big" one,\nthey say in Zoë’s café on the quay.']
+    with open("x.csv", "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([["text", "summary"], [spell(items), spell(items)], ["['a'] or ['b']", "[1]"]])
+    found = [one[:2] for one in read_examples("x.csv", Reading())]
+    assert found == [(" ".join(items), tuple(items)), ("['a'] or ['b']", ("[1]",))]
+
+
+@both
+@pytest.mark.parametrize("out", ["t.csv", "t.jsonl", "printed.txt", "kept.txt"])
+def test_encoding_garbles_nothing_of_ours(kind, out, tmp_path, rouge, capsys):
+    path = write(tmp_path / "x.csv", "text,summary\nThe café shut. Yes.,The café shut.\n".encode("cp1252"))
+    words = [BASELINES[kind], path, "--encoding", "cp1252"]
+    flags = {"printed.txt": ["generate"], "kept.txt": ["evaluate", "--outputs", out]}.get(
+        out, ["generate", "--out", out]
+    )
+    MAINS[kind]([flags[0], *words, *flags[1:]])
+    write(tmp_path / "printed.txt", capsys.readouterr().out)
+    assert rouge(kind, "score", out, *words[1:]) == 100
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+def test_a_byte_order_mark_outranks_the_flag(encoding, tmp_path):
+    [example] = read_examples(write(tmp_path / "x.txt", "Zoë".encode(encoding)), Reading(encoding="cp1252"))
+    assert example.source == "Zoë"
+
+
+def test_an_unused_parquet_column_stops_nothing(tmp_path):
+    times = pyarrow.array([1_700_000_000_000_000_001], pyarrow.timestamp("ns"))
+    columns = {"text": ["It rained."], "at": times, "far": pyarrow.array([10**7], pyarrow.date32())}
+    columns |= {"nested": pyarrow.StructArray.from_arrays([times], ["at"]), "day": [datetime.date(2020, 1, 2)]}
+    columns |= {"broken": pyarrow.array([b"\xff"]).view(pyarrow.string())}
+    pyarrow.parquet.write_table(pyarrow.table(columns), "x.parquet")
+    MAINS["seqco"](["generate", "lead-1", "x.parquet", "--out", "t.csv"])
+    [row] = rows_of(tmp_path / "t.csv")
+    assert (row["output"], row["at"], row["day"]) == ("It rained.", "2023-11-14 22:13:20.000000001", "2020-01-02")
+
+
+def test_export_fills_an_empty_folder_in_place(runs):
+    MAINS["seqco"](["export", runs["seqco"], "."])
+    assert "model.safetensors" in os.listdir(".") and not [name for name in os.listdir("..") if "partial" in name]
+
+
+@pytest.mark.parametrize("copy", ["span", "word", "none"])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_beam_repeats_no_ngram_even_through_the_unknown_word(seed, copy):
+    generator = Generator(build(seed, copy=copy), VOCABULARY, Decoding(4, 3, max_length=12, no_repeat_ngram=2), False)
+    found = ngrams(tuple(generator.generate("a b a b x").lower().split()), 2)
+    assert len(set(found)) == len(found)
+
+
+@pytest.mark.parametrize("as_released", [False, True])
+def test_init_measures_the_new_data_even_after_a_resume(as_released, pairs, tmp_path):
+    small = "--embedding-size 8 --hidden-size 8 --attention-size 8 --valid-size 1 --beam 1 --steps 1".split()
+    TRAINERS["copynet"].main([*small, "--train", pairs, "--out", "a"])
+    before = settings_of(tmp_path / "a")
+    TRAINERS["copynet"].main(["--out", "a", "--resume"])
+    assert settings_of(tmp_path / "a") == before | {"resume": True}
+    if as_released:
+        write(tmp_path / "a/config.json", json.dumps({"kind": "copynet", "settings": before | {"from_data": []}}))
+    long = "text,summary\n" + "".join(f'"{"One-two!" * 20}\n{n}",cat\n' for n in range(5))  # 41 tokens, and no space
+    TRAINERS["copynet"].main(["--init", "a", "--train", write(tmp_path / "x.csv", long), "--out", "b", "--steps", "1"])
+    assert settings_of(tmp_path / "b")["max_source_length"] == int(41 * 1.25) + 5 > before["max_source_length"]
+
+
+@both
+def test_init_asks_for_data_unless_its_run_was_a_toy(kind, runs, pairs, tmp_path, monkeypatch):
+    for start in (runs[kind], "someone/model"):
+        assert "--init needs data: add --train" in error_of(TRAINERS[kind].main, "--init", start)
+    toy = shutil.copytree(runs[kind], tmp_path / "toy")
+    write(toy / "config.json", json.dumps({"kind": kind, "settings": settings_of(toy) | {"train": []}}))
+    monkeypatch.setattr(
+        TRAINERS[kind], "train", lambda run, settings, world: write(tmp_path / "preset", settings.preset)
+    )
+    TRAINERS[kind].main(["--init", str(toy)])
+    assert (tmp_path / "preset").read_text() == "toy"
+
+
+@pytest.mark.parametrize(
+    ("kind", "flags", "idle"),
+    [
+        ("seqco", "--preset finetune --contrast-weight 0.5", ["--contrast-weight"]),
+        ("seqco", "--contrast x-y=1 --contrast-weight 2 --sample-length 9", ["--contrast-weight", "--sample-length"]),
+        ("seqco", "--contrast none --momentum 0.9", ["--momentum"]),
+        ("seqco", "--init x --layers 3 --beam 1 --length-penalty 2", ["--layers", "--length-penalty"]),
+        ("seqco", "--contrast-weight 2 --momentum 0.9 --sample-length 9 --layers 3 --length-penalty 2", []),
+        ("copynet", "--copy none --longest-span 3 --objective gold", ["--longest-span", "--objective"]),
+        ("copynet", "--init x --hidden-size 8 --dropout 0 --dropout-on readout", ["--hidden-size", "--dropout-on"]),
+        ("copynet", "--longest-span 3 --hidden-size 8 --objective gold --dropout-on readout", []),
+    ],
+)
+def test_an_idle_training_flag_is_told_of(kind, flags, idle, pairs, monkeypatch, capsys):
+    monkeypatch.setattr(TRAINERS[kind], "train", lambda *_: print("it ran"))
+    TRAINERS[kind].main([*flags.split(), "--train", pairs])
+    printed = capsys.readouterr()
+    assert [line.split()[0] for line in printed.err.splitlines() if "no effect" in line] == idle and printed.out
+
+
+@both
+def test_an_idle_decoding_flag_is_told_of(kind, runs, tmp_path, capsys):
+    path = write(tmp_path / "x.txt", "the cat sat on a red mat\n")
+    for model, beam, count in ((BASELINES[kind], "2", 1), (runs[kind], "1", 1), (runs[kind], "2", 0)):
+        MAINS[kind](["generate", model, path, "--beam", beam, "--length-penalty", "2"])
+        assert capsys.readouterr().err.count("--length-penalty can have no effect") == count
