@@ -1,22 +1,22 @@
-"""Count the faults that a reader sees in generated questions, and how often `--pick-answers` picks a real answer.
+"""Count the faults that a reader sees in generated questions, and show picked answers for a reader to judge.
 
-python benchmarks/questions.py faults SOURCE_FILE OUTPUTS...     NQG's files, and what `evaluate --outputs` kept
-python benchmarks/questions.py picks RUN SQUAD_JSON [PARAGRAPHS]
+python -m benchmarks.questions faults SOURCE_FILE OUTPUTS...     NQG's files, and what `evaluate --outputs` kept
+python -m benchmarks.questions picks RUN SQUAD_JSON_OR_FOLDER    100 random picks, of 50 paragraphs or of all documents
 """
 
+import random
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import islice, takewhile
+from itertools import takewhile
 from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import copynet
 from copynet.decoding import has_double, ngrams
 from copynet.text.forms import IRREGULAR
 from copynet.text.sources import encode_source
 from copynet.tokens import Source
+from seqco.common.reading.documents import Inputs
 from seqco.common.reading.examples import read_examples
 from seqco.common.running.shared_settings import Reading
 
@@ -62,18 +62,16 @@ def print_faults(file: str, *outputs: str) -> None:
         print(f"| {name} | {' | '.join(f'{share:.1f}' for share in found)} |")
 
 
-def print_picks(run: str, file: str, count: str = "100") -> None:
-    answers = defaultdict(list)
-    for example in read_examples(file, Reading(), answers=True):
-        answers[example.source].append(example.answer)
-    paragraphs = list(islice(answers, 0, None, len(answers) // int(count)))[: int(count)]
-    quizzes = copynet.load(run).generate(paragraphs, pick_answers=3)
-    hits = [
-        any(one.answer in real or real in one.answer for real in answers[text])
-        for text, quiz in zip(paragraphs, quizzes)
-        for one in quiz
-    ]
-    print(f"{sum(hits)} of {len(hits)} picks contain a real answer of their paragraph, or lie inside one")
+def print_picks(run: str, name: str) -> None:
+    inputs = Inputs([name], False, None, lambda name: read_examples(name, Reading()))
+    texts = list({one.source: one for one in map(inputs.loaded, inputs)}.values())
+    texts = texts if inputs.as_documents else random.Random(2).sample(texts, 50)
+    quiz = copynet.load(run).quiz(1)
+    picks = [pick for text in texts for paragraph in quiz.picks_in(text) for pick in paragraph]
+    for pick in random.Random(0).sample(picks, 100):
+        before, after = pick.source[: pick.answer_start], pick.source[pick.answer_start + len(pick.answer) :]
+        print(f"{before[-25:]}«{pick.answer}»{after[:25]}")
+    print(f"of {len(picks):,} picks")
 
 
 if __name__ == "__main__":

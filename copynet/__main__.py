@@ -30,15 +30,12 @@ from seqco.common.running.shared_settings import settings_of_run
 
 def build_parser() -> Parser:
     parser, subcommands = command_parser("copynet", "a run folder, or prefix-N for the first N words", Options, 64)
-    parser.set_defaults(show_spans=False, pick_answers=None, plot=None)
+    parser.set_defaults(show_spans=False, pick_answers=None, most_questions=None, plot=None)
     generate = subcommands.choices["generate"]
     generate.add_argument("--show-spans", action="store_true", help="put brackets around what was copied")
-    generate.add_argument(
-        "--pick-answers", metavar="N", type=int, help="ask about up to N names, dates and numbers in each paragraph"
-    )
-    generate.add_argument(
-        "--plot", metavar="FILE.png", type=Path, help="draw the gate, pointers and paths of the first output"
-    )
+    generate.add_argument("--pick-answers", metavar="N", type=int, help="ask about up to N things in each paragraph")
+    generate.add_argument("--most-questions", metavar="N", type=int, help="keep the N surest of each document")
+    generate.add_argument("--plot", metavar="FILE.png", type=Path, help="draw how the first output came about")
     for command in ("score", "compare"):
         add_flags(subcommands.choices[command], Options, only=("answer_field", "tokenized"))
     return parser
@@ -50,6 +47,7 @@ def load(name: str, arguments: Namespace) -> Model:
 
     remember_tokenized(name, arguments)
     options, is_quiz = pick(Options, arguments), arguments.pick_answers is not None
+    check(is_quiz or arguments.most_questions is None, "--most-questions needs --pick-answers N; add it")
     if (prefix := re.fullmatch("prefix-([1-9][0-9]*)", name)) and not Path(name).exists():
         check(not (is_quiz or arguments.plot), f"{name} is no model; name a run for --pick-answers or --plot")
         return Prefix(int(prefix[1]), bool(options.tokenized), arguments.show_spans)
@@ -60,7 +58,11 @@ def load(name: str, arguments: Namespace) -> Model:
     elif plot:
         check_new_picture(plot)
     model = Plotter(generator, plot) if plot and os.environ.get("RANK", "0") == "0" else generator
-    return dataclasses.replace(generator.quiz(arguments.pick_answers), generator=model) if is_quiz else model
+    return (
+        dataclasses.replace(generator.quiz(arguments.pick_answers, arguments.most_questions), generator=model)
+        if is_quiz
+        else model
+    )
 
 
 def remember_tokenized(run: str, arguments: Namespace) -> None:

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from copynet.inference.outputs import Output, spell
-from copynet.inference.quiz import Quiz, picks
+from copynet.inference.quiz import Quiz
 from copynet.search import Action
 from copynet.text.answers import counting_misplaced, find_answer
+from copynet.text.picking import picks
 from copynet.text.sources import checked, encode_source
 from copynet.text.treebank import join_words, split_words, tokens_of
 from copynet.training.older_runs import checked_as_format_1

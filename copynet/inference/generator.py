@@ -61,12 +61,14 @@ class Generator(Model):
         *,
         show_spans: bool = False,
         pick_answers: int | None = None,
+        most_questions: int | None = None,
         **options: Any,
     ) -> Any:
         """One line for each text, in order. A lone string gives a string, and a blank text gives "".
 
         A question needs an answer that is in its text: in `answers`, or after a tab in the text itself.
-        With `pick_answers=N` it needs none, and a text gives a list of (answer, question), up to N a paragraph.
+        With `pick_answers=N` it needs none, and a text gives a list of (answer, question), up to N a paragraph,
+        and with `most_questions=M` only its M surest.
         `show_spans` brackets what was copied. The options are `beam`, `length_penalty`, `max_length`,
         `no_repeat_ngram`, `tidy` and `max_source_length`, which default to the run's own, and `batch_size`.
         """
@@ -74,9 +76,10 @@ class Generator(Model):
         answers = [answers] if isinstance(answers, str) else None if answers is None else strings(answers, "answers")
         check(answers is None or len(answers) == len(sources), "give one answer for each text")
         check(answers is None or pick_answers is None, "give answers or pick_answers, and not both")
+        check(most_questions is None or pick_answers is not None, "most_questions needs pick_answers; add it")
         batch_size = number("batch_size", options.pop("batch_size", 64))
         generator = self.using(Options(**options), show_spans)
-        model, examples = generator if pick_answers is None else generator.quiz(pick_answers), []
+        model, examples = generator if pick_answers is None else generator.quiz(pick_answers, most_questions), []
         for n, text in enumerate(sources):
             answer = answers[n] if answers else ""
             if answers is None and model is generator and self.asks_questions and "\t" in text:
@@ -88,9 +91,14 @@ class Generator(Model):
         found = [one.text if model is generator else [Question(*line) for line in one.lines] for one in results]
         return found[0] if isinstance(texts, str) else found
 
-    def quiz(self, size: int) -> Quiz:
+    def quiz(self, size: int, most: int | None = None) -> Quiz:
         check(self.needs_answers, "this run cannot ask about answers; drop --pick-answers, or name one that can")
-        return Quiz(self, self.vocabulary, number("pick_answers", size))
+        return Quiz(
+            self,
+            self.vocabulary,
+            number("pick_answers", size),
+            most if most is None else number("most_questions", most),
+        )
 
     def using(self, options: Options, show_spans: bool = False) -> "Generator":
         decoding = dataclasses.replace(self.decoding, **given(Decoding, options))

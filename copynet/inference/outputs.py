@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from copynet.search import Action
+from copynet.text.picking import OPENERS
 from copynet.text.sources import capitalized, encode_source
 from copynet.text.treebank import TYPED, join_words
 from copynet.tokens import Source, Word
@@ -51,25 +52,24 @@ class Output(NamedTuple):
 
 def spell(action: Action, source: Source, vocabulary: Vocabulary) -> list[Word]:
     """An action's words as a person would write them. An unknown word becomes the most attended source word."""
-    token = action.words[0]
+    token, start = action.words[0], action.position
     if action.copied or token == CONTROL_WORDS[UNKNOWN]:
-        start = action.position
-    elif token in source.tokens[1:] and token.isalnum():  # this source knows best how it is written here
-        return [Word(token, source.words[source.tokens.index(token, 1)].text)]
-    else:
-        return [Word(token, vocabulary.spellings.get(token) or TYPED.get(token, token))]
-    words = source.words[start : start + len(action.words)]
-    if start == 0 and is_capital_by_position(source, vocabulary):
-        words[0] = words[0]._replace(text=words[0].text.lower())
-    return words
+        return [inside_a_sentence(source, n, vocabulary) for n in range(start, start + len(action.words))]
+    if token in source.tokens[1:] and token.isalnum():  # this source knows best how it is written here
+        written = inside_a_sentence(source, source.tokens.index(token, 1), vocabulary).text
+        return [Word(token, token if token in OPENERS - {"i"} and written.istitle() else written)]
+    return [Word(token, vocabulary.spellings.get(token) or TYPED.get(token, token))]
 
 
-def is_capital_by_position(source: Source, vocabulary: Vocabulary) -> bool:
-    """Whether the first word is an ordinary one, such as "The", which loses its capital inside a question."""
-    first, *rest = source.words
-    ordinary = first.token in vocabulary.index and first.token not in vocabulary.spellings
-    starts_name = len(first.token) > 3 and bool(rest) and rest[0].text[0].isupper()
-    return ordinary and first.text.istitle() and not starts_name
+def inside_a_sentence(source: Source, position: int, vocabulary: Vocabulary) -> Word:
+    """An ordinary word, such as "The", loses a capital that it had for opening a sentence or a quotation."""
+    word, after = source.words[position], source.words[position + 1 : position + 2]
+    opens = position == 0 or source.words[position - 1].token in ("``", "`", "-lrb-", ":", ".", "?", "!")
+    ordinary = word.token in vocabulary.index and word.token not in vocabulary.spellings
+    before_name = bool(after) and after[0].text[0].isupper()
+    # A title in quotes keeps its capital: "The Raven", "Liberty". So does a name's first word: Black Friday.
+    is_plain = (all if position else any)([word.token in OPENERS, not before_name])
+    return word._replace(text=word.text.lower()) if opens and ordinary and is_plain and word.text.istitle() else word
 
 
 @dataclass

@@ -24,7 +24,7 @@ def has_answer(example: Example) -> bool:
     return bool(example.answer.strip() or (example.tags and "B" in example.tags[0].split()))
 
 
-def checked(example: Example, needs_answer: bool) -> Example:
+def checked(example: Example, needs_answer: bool, as_format_2: bool = False) -> Example:
     """Refuse what cannot be encoded. With an answer, keep only the sentence that holds it."""
     for feature, line in zip(NQG_FEATURES, example.tags):
         if line and len(line.split()) != len(re.findall("[^ ]+", example.source)):
@@ -34,7 +34,7 @@ def checked(example: Example, needs_answer: bool) -> Example:
         raise UserError(f"{example.place}: the answer is missing; {fix}")
     if not example.answer.strip():
         return example
-    return around_answer(example, *find_answer(example), cached_sentence_ends(example.source))
+    return around_answer(example, *find_answer(example), cached_sentence_ends(example.source, as_format_2))
 
 
 def encode_source(example: Example, limit: int, tokenized: bool) -> Source:

@@ -86,7 +86,8 @@ def read_data(run: RunFolder, settings: Settings, start: Generator | None) -> tu
     needs_answers = start.needs_answers if start else bool(ANSWER_FEATURES & set(features))
     is_old = settings.began_in_format == 1
     answers = questions or (is_old and any(example.has_fields for example in first))
-    prepare = partial(checked_as_format_1 if is_old else checked, needs_answer=needs_answers)
+    older: Any = {1: checked_as_format_1, 2: partial(checked, as_format_2=True)}
+    prepare = partial(older.get(settings.began_in_format, checked), needs_answer=needs_answers)
 
     def examples(name: str) -> Iterator[Example]:
         return counting_misplaced(read(name, answers=answers))

@@ -49,6 +49,7 @@ class Summarizer(Model):
     tokenizer: Tokenizer
     decoding: Decoding
     finish: Finish = Finish()
+    can_invent = True
 
     @overload
     def summarize(self, texts: str, *, n_best: int, **options: Any) -> list[Hypothesis]: ...

@@ -45,20 +45,29 @@ def generate(model: Model, arguments: argparse.Namespace, wanted: Wanted, world:
     if arguments.out:
         if not arguments.resume:
             model.checked(inputs.loaded(next(iter(examples), Example(""))))
-        write_sheet(model, inputs, examples, total or 0, arguments, world)
+        doubtful = write_sheet(model, inputs, examples, total or 0, arguments, world)
     else:
+        total, doubtful, planned = 0, 0, total
         window = 1 if is_stream and sys.stdin.isatty() else WINDOW * arguments.batch_size  # a typist wants answers
-        for _, result in run_model(model, map(inputs.loaded, examples), arguments.batch_size, world, total, window):
+        for _, result in run_model(model, map(inputs.loaded, examples), arguments.batch_size, world, planned, window):
+            total, doubtful = total + 1, doubtful + bool(model.can_invent and result.rows[0]["unsupported"])
             if world.rank == 0:
                 lines = ("\t".join(map(one_line, cells)) for cells in result.lines or [[result.text]])
                 print("\n".join(lines), flush=True)
+    if model.can_invent:
+        where = "see the column `unsupported`" if arguments.out else "--out lists them"
+        notice(
+            f"{doubtful:,} of {total:,} summaries hold a name or number that their source lacks"
+            + f": {where}" * bool(doubtful)
+        )
     failed = len(set().union(*world.gather(inputs.failed)))
     check(not failed, f"{failed:,} of the files could not be read, and have no output: see above")
 
 
 def write_sheet(
     model: Model, inputs: Inputs, examples: Iterable[Example], total: int, arguments: argparse.Namespace, world: "World"
-) -> None:
+) -> int:
+    """Returns how many rows have something `unsupported`."""
     sheet, size = Sheet(arguments.out, examples, model.columns, inputs.encoding), arguments.batch_size
     flags = sorted((name, value) for name, value in vars(arguments).items() if name not in FREE_FLAGS)
     job = hashlib.sha256(repr([model.identity(), flags]).encode()).hexdigest()
@@ -106,3 +115,4 @@ def write_sheet(
                 file.write(rows)
                 file.flush()
     notice(f"wrote {sheet.path}")
+    return sheet.count_filled(examples, "unsupported") if model.can_invent and world.rank == 0 else 0

@@ -13,9 +13,11 @@ from pathlib import Path
 from seqco.common.cli.errors import UserError, check, explain, notice
 from seqco.common.reading.examples import Example, input_row, kind_of
 from seqco.common.reading.lines import MAX_RECORD, STDIN, TextFile
+from seqco.common.reading.other_formats import format_of
+from seqco.common.reading.prose import markdown_prose, plain_prose
 
-DOCUMENT = re.compile(r"(?i).*\.(txt|md)(\.gz)?")
-STARTS_BLOCK = re.compile(r"\s*(#|[-*+•>|]\s|\d{1,3}[.)]\s|$)")  # a heading, an item of a list, or a blank line
+DOCUMENT = re.compile(r"(?i).*\.(txt|md|markdown)(\.gz)?")
+MARKDOWN = re.compile(r"(?i)\.(md|markdown)(\.gz)?$")
 AGAIN = "second names, or outputs of this command"
 FAILED = "failed"
 RETRY = ". With --out, add --resume to that: it reads only the files that failed so, and leaves the others as they are"
@@ -48,11 +50,11 @@ class Inputs:
         """Each with its name in the table: a lone folder's are relative to it."""
         if not path.is_dir():
             return [(str(path), path)]
-        found, left_out, waiting, links = [], defaultdict[str, list[str]](list), [path], list[Path]()
+        found, left_out, waiting, links = [], defaultdict[str, list[Path]](list), [path], list[Path]()
         while waiting or links:  # links come last, so that what has a name of its own is listed under that
             entry = (waiting or links).pop()
             if (place := place_on_disk(entry)) in self.seen:
-                left_out[AGAIN].append(entry.name)
+                left_out[AGAIN].append(entry)
             elif os.path.isdir(entry):
                 try:
                     for child in (child for child in sorted(entry.iterdir()) if child.name[0] != "."):
@@ -60,22 +62,25 @@ class Inputs:
                 except OSError as error:
                     self.fail(str(entry), error)
             elif not place and os.path.exists(entry):
-                left_out["pipes or devices"].append(entry.name)
+                left_out["pipes or devices"].append(entry)
             elif DOCUMENT.fullmatch(entry.name):
                 found.append(entry)
             elif not place:
                 self.fail(str(entry), UserError(f"{entry} leads nowhere, or cannot be opened; repair or remove it"))
             else:
-                left_out[entry.suffix.lower() or "without a suffix"].append(entry.name)
+                left_out[entry.suffix.lower() or "without a suffix"].append(entry)
             self.seen.update([place] if place else [])
         for kind, names in sorted(left_out.items()):
-            notice(f"{path}: left out {len(names):,} {kind}, such as {min(names)}")
+            example = format_of(first := min(names))[0] or first
+            notice(f"{path}: left out {len(names):,} {kind}; for one, {example}")
         check(found or AGAIN in left_out, f"{path} has no .txt or .md file; save the documents as text")
         named = [(str(file.relative_to(path) if len(self.names) == 1 else file), file) for file in found]
         return sorted(named, key=lambda one: natural_order(one[0]))
 
     def __iter__(self) -> Iterator[Example]:
         if not self.as_documents:
+            if MARKDOWN.search(self.names[0]):
+                notice(f"each line of {self.names[0]} is taken as a text; for its prose, add --documents", once=True)
             yield from self.read(self.names[0])
         for name, path in self.files:
             if name in self.documents:
@@ -99,10 +104,10 @@ class Inputs:
             return example
         try:
             self.digests[name] = self.digest_of(example, name)
-            if is_due or is_stored(self.documents[name]):
-                return example._replace(
-                    source=document(TextFile(self.documents[name], self.encodings.get(name, self.encoding)))
-                )
+            if is_stored(path := self.documents[name]) or is_due:
+                text = document(TextFile(path, self.encodings.get(name, self.encoding)))
+                source, terms = markdown_prose(text) if MARKDOWN.search(path.name) else (plain_prose(text), ())
+                return example._replace(source=source, terms=terms)
         except (UserError, OSError) as error:
             self.digests[name] = FAILED
             self.fail(name, error)
@@ -149,15 +154,14 @@ def natural_order(name: str) -> tuple[list[list[str]], str]:
 
 
 def document(file: TextFile) -> str:
-    """Its text, with the lines of a wrapped paragraph joined again."""
-    parts, size, before = [], 0, ""
-    for line in (part for whole in file.lines() for part in whole.split("\r")):
-        size += len(line) + 1
-        check(size <= MAX_RECORD, f"{file} is over the limit of {MAX_RECORD:,} characters; split it")
-        is_wrapped = before.strip() and not before.startswith("#") and not STARTS_BLOCK.match(line)
-        parts += [" " if is_wrapped else "\n", line.strip()]
-        before = line
-    return "".join(parts).strip()
+    parts, size = [], 0
+    for line in file.lines():
+        check(
+            (size := size + len(line) + 1) <= MAX_RECORD,
+            f"{file} is over the limit of {MAX_RECORD:,} characters; split it",
+        )
+        parts.append(line)
+    return "\n".join(parts)
 
 
 def looks_wrapped(examples: Sequence[Example]) -> bool:

@@ -35,6 +35,7 @@ class Example(NamedTuple):
     place: str = ""  # file and line, for messages
     has_fields: bool = False  # it is a record, and not a line of plain text
     record: Mapping[str, Any] = {}  # all its fields, as the file has them
+    terms: tuple[str, ...] = ()  # what a document's author set in bold
 
 
 def input_row(example: Example) -> Mapping[str, Any]:
@@ -76,9 +77,7 @@ def existing_paths(name: str) -> list[Path]:
 
 
 def kind_of(path: Path) -> str:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    check(suffix not in (".xlsx", ".xls", ".ods"), f"{path} is a spreadsheet; save it as CSV UTF-8")
-    return KINDS.get(suffix, "unknown")
+    return KINDS.get(Path(path.name.lower().removesuffix(".gz")).suffix, "unknown")
 
 
 def kind_by_content(lines: Iterator[str], wanted: Wanted) -> tuple[str, Iterator[str]]:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from seqco.common.cli.errors import UserError, check
+from seqco.common.reading.other_formats import check_format
 
 STDIN = Path("-")
 MAX_RECORD = 10_000_000  # characters
@@ -39,7 +40,7 @@ class TextFile(NamedTuple):
         with nullcontext(sys.stdin.buffer) if self.path == STDIN else open(self.path, "rb") as file:
             try:
                 content = self.unzipped(file)
-                start = content.peek(4)[:100]
+                check_format(self.path, start := content.peek(4)[:100])
                 named = None if self.heeds_mark and start.startswith(MARKS) else self.encoding
                 encoding, name = named or json.detect_encoding(start[:4]), named or "UTF-8"
                 text = io.TextIOWrapper(content, encoding, "surrogateescape", newline="\n")

@@ -20,15 +20,21 @@ CASED = regex.compile(BOUNDARY, regex.VERBOSE)
 LOWER_CASED = regex.compile(
     rf"""{BOUNDARY} | (?<!\.) {STOP} (?![?!]|(?<=[?!])["'”’]) {CLOSERS} (?=\s)""", regex.VERBOSE
 )
+# These end no sentence before a number, as in "No. 1". Those with a capital are words too, without it.
+BEFORE_NUMBERS = (
+    "(?i:nos?|nr|mar|apr|jun|jul|sep|pp|vols|figs|eqs?|ch|chap|para|op|est|tel|ext|ref|rs|ver|rte|apt|pt|ed)"
+)
+FALSE_STOP = regex.compile(rf"(?<=\b(?:{BEFORE_NUMBERS}|Art|Arts|Sec|Sect|Tab|Ex|Pop|Max|Min|Rom|Matt|Ps)\.)[^\S\n]\d")
 FIRST_WORD = regex.compile(r"(?<![<\[/\w])\p{L}+")
 TOKEN_STOP = regex.compile(r" [.!?](?!\w|\.)")
 
 
-def sentence_ends(text: str) -> list[int]:
+def sentence_ends(text: str, as_format_2: bool = False) -> list[int]:
     """A text that starts with a small letter starts its other sentences so too. In tokens, "calif." ends nothing."""
     first = FIRST_WORD.search(text)
     boundary = LOWER_CASED if first and first[0].islower() and not TOKEN_STOP.search(text) else CASED
-    return [match.end() for match in boundary.finditer(text)] + [len(text)]
+    ends = (match.end() for match in boundary.finditer(text))
+    return [end for end in ends if as_format_2 or not FALSE_STOP.match(text, end)] + [len(text)]
 
 
 def split_sentences(text: str) -> list[str]:

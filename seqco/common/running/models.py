@@ -32,6 +32,8 @@ class Result(NamedTuple):
 class Model:
     """A summarizer, a question generator or a baseline, as the commands and the trainers see it."""
 
+    can_invent = False  # if so, its results have the column `unsupported`
+
     @property
     def columns(self) -> Sequence[str]:
         return ["output"]

@@ -141,15 +141,14 @@ class Scorer:
     def signature(self) -> str:
         alphabets, measure = sorted(set(self.alphabets)), "limited-recall" if self.limited_recall else "f1"
         tokens = "+".join(dict.fromkeys(map(self.bleu_tokens, alphabets)))
-        tokens += "+char" * (
-            "unicode" in alphabets and any(UNSPACED_CHARACTER.search("".join(texts)) for texts in self.references)
-        )
+        is_unspaced = any(UNSPACED_CHARACTER.search("".join(texts)) for texts in self.references)
+        tokens += "+char" * ("unicode" in alphabets and is_unspaced)
         return (
             f"n:{len(self.references)} refs:{max(map(len, self.references))} | "
             f"rouge-score {version('rouge-score')} {measure} stem:porter tok:{'+'.join(alphabets)} ref:best | "
             f"sacrebleu {version('sacrebleu')} tok:{tokens} "
             f"{'smooth:none case:lower' if self.tokenized else 'smooth:exp case:mixed'} | "
-            "text:NFC sentences:seqco-2 marks:<q>,<n>,<t>"
+            "text:NFC sentences:seqco-3 marks:<q>,<n>,<t>"
         )
 
     def novel_ngrams(self, outputs: Sequence[str], sources: Sequence[str]) -> dict[str, float]:

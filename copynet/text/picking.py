@@ -1,0 +1,131 @@
+"""What to ask about: names, dates, numbers and an author's bold terms. Each is taken whole, or not at all.
+
+A pattern takes as much as could belong to one, and the neighbours then decide whether that is all of it.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import regex
+
+from copynet.vocabulary import Vocabulary
+from seqco.common.reading.examples import Example
+from seqco.common.reading.prose import TITLE
+from seqco.common.reading.sentences import sentence_ends
+
+# At the start of a sentence, these have a capital and are no part of the name that follows.
+OPENERS = set(
+    """a an the this that these those it its he she his her they their we our you your i my there here some many most
+    all both each every any no not more other another several such few in on at by for from of to with as after before
+    during since if when while where whereas although though because but and or so yet however also now then thus today
+    yesterday later once only even still soon meanwhile instead despite under over among between through throughout
+    within without about around across against like unlike until upon via near who what why how which is are was were do
+    does did can see use run ask tell let please
+    install check visit click read call email meet contact try add""".split()
+)
+LABELS = {"note", "warning", "tip", "important", "caution", "example", "todo", "must", "never", "always", "very"}
+MONTH = r"""(?:(?:January|February|March|April|May|June|July|August|September|October|November|December)\b
+    | (?:Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec)\b\.?(?=\ \d))"""
+DAY = r"\d\d?(?:st|nd|rd|th)?\b(?:\ ?[–-]\ ?\d\d?\b)?"
+DATE = rf"(?:{DAY}\ (?:of\ )?)? {MONTH} (?:\ {DAY}(?![.,:]\d))? (?:,?\ (?:of\ )?\d{{3,4}}\b)?"
+SCALE = r"(?:hundred|thousand|[mb]illion|trillion|dozen|lakh|crore|[mb]n?)s?\b"
+UNIT = r"""(?: % | °\ ?[CFNSEW]? | \p{Sc} | per\ ?cent | centur(?:y|ies) | BCE?|AD|CE | [ap]\.m\.|[ap]m | km/h|km2|mph
+    | [kcmnµ]?[mglsW] | [kMGT]i?(?:B|Hz|Wh?) | Hz|ft|lbs?|mi|K | feet|inches|acres|degrees|pounds|dollars|euros
+    | (?:(?:square|sq)\ )? (?:kilo|centi|milli)? (?:met(?:re|er)|gram|lit(?:re|er)|mile|ton(?:ne)?)s? ) (?!\w)"""
+DIGITS = r"""(?:No\.\ |[-−–+±])? (?:\p{Lu}{0,3}\p{Sc}\ ?)?
+    (?: \.?\d+ (?:[.,:/'’]\d+ | \ \d{3}\b | \ \d/\d+)* \p{No}? | \p{No} ) \p{L}{0,3}"""
+SMALL = """one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|(?:thir|four|fif|six|seven|eigh|nine)teen
+    | (?:twen|thir|for|fif|six|seven|eigh|nine)ty"""
+SPELT = rf"""(?i: (?:{SMALL}|(?:half\ )?an?(?=\ {SCALE}))\b
+    (?: [\ -](?:and\ (?:an?\ )?|point\ )? (?:{SMALL}|{SCALE}|half|(?:third|quarter|fifth|tenth)s?)\b )* )"""
+AMOUNT = rf"(?:{DIGITS}|{SPELT}) (?:\ {SCALE})* (?:\ ?{UNIT}){{0,2}}"
+NUMBER = rf"(?:AD\ )? {AMOUNT} (?:(?:[–-]|\ (?:to|[–x×-])\ ){AMOUNT}){{0,2}}"
+WORD = r"""(?:(?:\p{Lu}|Dr|Mrs?|Ms|St|Mt|Ft|Prof|Gen|Lt|Col|Rev|Sen|Gov)\.\ ?){0,4} (?:[ae]l-|[dl]['’])? \p{Lu}\w*+
+    (?: (?:[&/–-] | ['’](?!(?:s|re|ll|ve|d|t|m)\b)) \w++ | \+\+ | \# )*+ (?:(?<=\.\p{Lu}|[JS]r|Inc|Co)\.)?"""
+JOINT = r"""(?:['’]s?)?\ (?: (?:(?:of|for)(?:\ the)?|and|&|upon|v\.?|the(?=\ (?:Great|Elder|Younger)))[ ]
+    | (?:(?:d[aeiou]s?|del|della|der|den|l[ae]|aux?|v[ao]n|bin|ibn|y)\ ){0,2} )"""
+NUMBERING = rf"\ (?:No\.\ |v)? \d+(?:\.\d+)*+ (?![,:]?\d|\ {MONTH})"  # as in Apollo 11
+NAME = rf"(?:\d+(?:st|nd|rd|th)\ )? {WORD} (?: {NUMBERING} | {JOINT} (?!{MONTH}\ \d) {WORD} )*"
+NO_NAME = rf"(?i:{SMALL}|an?|half)\b(?!\ \p{{Lu}}) | (?:AD|No\.)\ \d | \p{{Lu}}+\p{{Sc}}"
+PICK = regex.compile(rf"(?x) (?<!\w) (?: {DATE}(?!\ \p{{Lu}}\p{{Ll}}) | (?!{NO_NAME})(?P<name>{NAME}) | {NUMBER} )")
+# Beside a pick, signs that it goes on: a joining mark, or a word that changes what a number says.
+BEFORE = regex.compile(
+    r"""(?x) (?<= [^\s("“‘'*_—] | \S['(_] | \b(?i:minus|between|between\ \S{1,20}\ and|half\ of)\  )
+    | (?<=\p{Ll}\p{Lu}\w{0,20}\ |\d\ [x×]\ ) \d | (?<=\() \d\)"""
+)
+AFTER = regex.compile(
+    r"""(?x) [^\s.,;:!?)"”’'*_—\[] | [.,:_]\w | (?<=\d(?:st|nd|rd|th))\ (?:and|or)\b | (?<=(?<!\S)\d{1,3})\ \p{Lu}"""
+)
+# Addresses, code, markup, and short quotations, which are mostly titles.
+OPAQUE = regex.compile(
+    r"""(?x) (?<!\S)\S{0,99}?(?:://|www\.|\w@\w|\]\()\S*+ | `[^`]{1,200}` | <[^<>]{1,200}> | \[[^][]{1,200}\]
+    | ["“]([^"“”]{1,60}?)[,.]?["”]"""
+)
+LINE_START = regex.compile(r"(?:[-*+•]|\(?(?:\d{1,3}(?:\.\d+)*|[a-zA-Z])[.)]|\d+(?:\.\d+)+(?= \p{Lu}))\s+")
+REACH = 500  # characters of an endless sentence that are kept on each side of its answer
+
+
+def terms_of(bold: Sequence[str]) -> regex.Pattern:
+    """Bold text that is a term, and not a sentence, a label or mere emphasis."""
+    terms = {text.rstrip(":") for text in bold if len(text.split()) <= 6 and regex.search(r"\w", text)}
+    terms = {term for term in terms if term.lower().split()[-1] not in OPENERS | LABELS and term[-1] not in ".!?"}
+    return regex.compile(r"(?<!\w)\L<terms>(?!\w)", terms=terms or ["\n"])
+
+
+NO_TERMS = terms_of(())
+
+
+def picks(paragraph: str, vocabulary: Vocabulary, bold: regex.Pattern = NO_TERMS) -> Iterator[Example]:
+    """Each answer once, in its sentence."""
+    seen = set()
+    lines = (line[start.end() :] if (start := LINE_START.match(line)) else line for line in paragraph.split("\n"))
+    for line in (" ".join(line.split()) for line in lines if not line.startswith("#") and not TITLE.fullmatch(line)):
+        ends = [0, *sentence_ends(line)]
+        for sentence in (line[start:end].strip() for start, end in zip(ends, ends[1:])):
+            for start, end in whole_spans(sentence, vocabulary, bold):
+                first = sentence.find(" ", start - REACH, start) + 1 if start > REACH else 0
+                last = max(end, sentence.rfind(" ", end, end + REACH)) if end + REACH < len(sentence) else len(sentence)
+                first, answer = max(first, start - REACH), sentence[start:end]
+                if answer.casefold() not in seen and len(sentence[first:last].split()) >= len(answer.split()) + 2:
+                    seen.add(answer.casefold())
+                    yield Example(sentence[first:last], answer=answer, answer_start=start - first)
+
+
+def whole_spans(sentence: str, vocabulary: Vocabulary, bold: regex.Pattern) -> list[tuple[int, int]]:
+    spans, owner = [], {n: found.span(1) for found in OPAQUE.finditer(sentence) for n in range(*found.span())}
+    for found in bold.finditer(sentence):
+        owner |= {n: found.span() for n in range(*found.span()) if n not in owner}
+        spans.append(found.span())
+    position, doubtful = 0, -99
+    while found := PICK.search(sentence, position):
+        (start, position), word = found.span(), regex.split(r"\W", found[0])[0]
+        if found["name"]:
+            opens = not regex.search(
+                r"[\w,;)%] \(?$", sentence[max(0, start - 3) : start]
+            )  # so it has a capital anyway
+            is_ordinary = (
+                word.istitle() and word.lower() in vocabulary.index and word.lower() not in vocabulary.spellings
+            )
+            is_known = word.lower() in vocabulary.spellings or not word.istitle()
+            if opens and is_opener(word) and not found[0].startswith(f"{word}.") and owner.get(start) != found.span():
+                position = start + len(word)
+                continue
+            if found[0] == word and (is_ordinary or (opens and not is_known)):
+                doubtful = -99 if opens else position  # perhaps the start of a title, as in Gone with the Wind
+                continue
+            in_title = start - doubtful < 12 and regex.fullmatch(r"( \p{Ll}{1,4}){1,2} ", sentence[doubtful:start])
+            if in_title or (opens and is_ordinary and word.endswith(("ly", "ing", "ed"))):
+                continue
+        inside = owner.get(start), owner.get(position - 1)
+        if inside == (None, None) or (start, position) in inside or (found["name"] and set(inside) & set(spans)):
+            spans.append((start, position))
+    spans = [span for span in sorted(set(spans), key=lambda span: (span[0], -span[1])) if is_whole(sentence, *span)]
+    return [span for before, span in zip([(0, 0), *spans], spans) if span[0] >= before[1]]
+
+
+def is_opener(word: str) -> bool:
+    return word.istitle() and word.lower() in OPENERS  # "WHO" is none
+
+
+def is_whole(sentence: str, start: int, end: int) -> bool:
+    is_word = is_opener(text := sentence[start:end]) or regex.fullmatch(r"\p{L}|[Oo]ne|AD|BC", text)
+    return not (is_word or BEFORE.match(sentence, start) or AFTER.match(sentence, end))

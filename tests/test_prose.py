@@ -1,0 +1,220 @@
+"""Documents as people have them, and what a quiz asks about."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, error_of, write
+from test_commands import MAINS
+from test_documents import rows_of
+from test_wrong_answers import in_a_new_folder  # noqa: F401
+
+import copynet
+from copynet.inference.outputs import Output, spell
+from copynet.inference.quiz import Quiz
+from copynet.search import Action
+from copynet.text.sources import encode_source
+from copynet.vocabulary import CONTROL_WORDS, Vocabulary
+from seqco.common.reading.examples import Example
+from seqco.common.reading.prose import markdown_prose, plain_prose
+from seqco.common.reading.sentences import split_sentences
+from seqco.common.running.models import Model, Result
+from seqco.summaries.summarizer import Summarizer
+from seqco.summaries.unsupported import unsupported
+
+KNOWN = "the black gone wind following total length liberty was".split()
+VOCABULARY = Vocabulary([*CONTROL_WORDS, *KNOWN, "oslo"], 4, {}, {"oslo": "Oslo"})
+PAGE = """---
+title: Notes of 2031
+---
+# Rivers of Norland
+The [Tarn Valley Railway](https://example.org/Places?rev=48213) opened in **1874**.[^1] Its _chief_ <!-- Draft 7 -->
+engineer<img alt="Route Map"> studied **osmosis** &amp; `salt`, ~~not Latin~~ at <https://example.org/2207>home.
+
+![Map](Figure_03.png "Route Map")
+
+```python
+x = 42
+```
+
+| Port | 9 |
+|---|---|
+| Ellery | 8 |
+
+Ports
+-----
+12. **Note:** the ferry left Port Ellery
+13. Saint Oren
+
+<div><h1>Logo</h1>It <b>sank</b>.</div>
+"""
+
+
+def answers(text, terms=()):
+    picks = [pick for part in Quiz(Model(), VOCABULARY, 1).picks_in(Example(text, terms=terms)) for pick in part]
+    assert all(pick.source.startswith(pick.answer, pick.answer_start) for pick in picks)
+    return [pick.answer for pick in picks]
+
+
+def test_markdown_is_its_prose_and_bold_terms_are_answers():
+    text, terms = markdown_prose(PAGE)
+    assert text.split("\n\n") == [
+        "The Tarn Valley Railway opened in 1874. Its chief engineer studied osmosis & salt, at home.",
+        "Note: the ferry left Port Ellery",
+        "Saint Oren",
+        "It sank.",
+    ]
+    assert answers(text, terms) == ["Tarn Valley Railway", "1874", "osmosis", "Port Ellery"]
+    assert answers("We took the Tarn Valley Railway north.", ("Tarn",)) == ["Tarn Valley Railway"]
+    assert (
+        markdown_prose("---\nIt rained.\n\n---\nIt hailed.")[0] == "It rained.\n\nIt hailed."
+    )  # rules, not front matter
+
+
+def test_markdown_without_its_package_is_plain_text_with_one_notice(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "markdown_it", None)
+    MAINS["seqco"](["generate", "lead-1", *(write(Path(f"{n}.md"), "It **rained**\nhard. So.") for n in "ab")])
+    printed = capsys.readouterr()
+    assert printed.out == "It **rained** hard.\n" * 2 and printed.err.count("pip install markdown-it-py") == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("water treat-\nment at Aber-\r\ngavenny, a hy\xad\nphen", "water treatment at Abergavenny, a hyphen"),
+        ("Anglo-\nSaxon, 1914-\n18, pre-\nand post-war -\nyes", "Anglo-Saxon, 1914-18, pre- and post-war - yes"),
+        (
+            "> > It failed on\n>> Sunday\n> Buy\n>one\nYes, if\n>50% pay",
+            "It failed on Sunday\nBuy one\nYes, if >50% pay",
+        ),
+        (
+            "Mara: is the van\nbooked\nDr. Lee (chair): no\njo: ok",
+            "Mara: is the van booked\nDr. Lee (chair): no\njo: ok",
+        ),
+        ("[09:15] Mara: hi\n[09:16] #Person2#: hello", "[09:15] Mara: hi\n[09:16] #Person2#: hello"),
+        ("in the words of\nSmith: buy the\nfollowing: a van", "in the words of Smith: buy the following: a van"),
+        (
+            "Rivers of Norland\nThe longest river is the Aske.\n- a\nb",
+            "Rivers of Norland\nThe longest river is the Aske.\n- a b",
+        ),
+    ],
+)
+def test_plain_text(text, expected):
+    assert plain_prose(text) == expected
+
+
+def test_an_abbreviation_before_a_number_ends_no_sentence():
+    sentences = ["It reached No. 1 on Mar. 3, see pp. 4 and Art. 5.", "He said no.", "They like art.", "20 agree."]
+    assert split_sentences(" ".join(sentences)) == sentences
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "kind", "tool"),
+    [
+        ("x.PDF", b"\xe2", "a PDF", "pdftotext"),
+        ("x.txt", b"%PDF-1.4\n", "a PDF", "pdftotext"),
+        ("x.docx", b"PK\x03\x04", "Word", "pandoc"),
+        ("x.doc", b"\xd0\xcf\x11\xe0", "Word", "soffice"),
+        ("x.htm", b"<p>It rained.", "HTML", "pandoc"),
+        ("x", b"<!DOCTYPE html>It rained.", "HTML", "pandoc"),
+        ("my x.vtt", b"WEBVTT\n\n00:01.200 --> 00:03.900\nIt rained.\n", "subtitle", "grep"),
+        ("x.txt", b"1\r\n00:00:01,200 --> 00:00:03,900\r\nIt rained.\r\n", "subtitle", "grep"),
+    ],
+)
+def test_another_format_is_named_with_what_converts_it(name, content, kind, tool, capsys):
+    words = ["generate", "lead-9", write(Path(name), content)]
+    if b"rained" not in content:
+        told = error_of(MAINS["seqco"], *words)
+    else:
+        MAINS["seqco"]([*words, "--documents"])
+        out, told = capsys.readouterr()
+        assert "It rained." in out and told.count("\n") == 1
+    assert kind in told and f"`{tool} " in told and "--encoding" not in told
+    if tool == "grep":
+        subprocess.run(told.split("`")[1], shell=True, check=True)
+        assert Path(f"{name}.txt").read_text() == "It rained.\n"
+
+
+@pytest.mark.parametrize(
+    "answer",
+    """$4.5bn; US$1.29; £3 million; −63 °C; -5; two hundred; twenty-one; two and a half million; a thousand; two thirds;
+    1/3; 2½; 1,200.50; 10 000; 0.5%; 12:30 pm; 1914–18; 2031-04-17; 3rd century BC; Oct. 6, 2008; 4 May 1864; No. 1;
+    King's College London; Dr Imre Sand; J. R. R. Tolkien; St. Louis; Apollo 11; Henry VIII; AT&T;
+    Ludwig van Beethoven; COVID-19; Zoë Lefèvre;
+    Food and Drug Administration; Weston-super-Mare; U.S. Navy; 20th Century Fox; Theresa May""".split(";"),
+)
+def test_an_answer_is_whole(answer):
+    answer = answer.strip()
+    assert answers(f"it was {answer} that day") == answers(f"It was, we think, {answer}.") == [answer]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Black Friday falls late. Fishermen like it. Oslo does not.", ["Black Friday", "Oslo"]),
+        ("Yesterday Edith Marlowe left. Following Napoleon, we left.", ["Edith Marlowe"]),
+        ("see https://example.org/Places/2207 or [this](Figure_03.png) or Bo@x.org or `Run 7`", []),
+        ("# The Tarn Valley in 1874\n3. buy the tickets now\n(4) see them", []),
+        ("a two-year plan for the anti-Nazi iPhone 6 of E. coli, minus 5, in the 12th and last year", []),
+        ('we saw Gone with the Wind, "The Raven" and "A Night at the Opera" there', ["The Raven"]),
+    ],
+)
+def test_what_is_not_whole_is_not_asked(text, expected):
+    assert answers(text) == expected
+
+
+def test_a_text_without_stops_gives_short_sources():
+    text = " ".join(f"and so w{n} had {n}" for n in range(3000))
+    [picks] = Quiz(Model(), VOCABULARY, 1).picks_in(Example(text))
+    assert len(picks) == 3000 and all(
+        len(one.source) < 1010 and f" {one.source} " in f" {text} " for one in picks[::50]
+    )
+
+
+def test_a_documents_surest_questions_keep_their_order():
+    class Asker(Model):
+        def results(self, examples, batch_size):
+            return [
+                Result(one.answer, one.answer, rows=[{"output": "?", "score": int(one.answer)}]) for one in examples
+            ]
+
+    [result] = Quiz(Asker(), VOCABULARY, 1, most=2).results([Example("It is 5. Or is 4.\n\nIt is 2.\n\nIt is 9.")], 8)
+    assert [(row["answer"], row["sentence"]) for row in result.rows] == [("5", "It is 5."), ("9", "It is 9.")]
+
+
+def test_a_quiz_from_a_page():
+    run, page = str(ROOT / "tests/release-2-runs/copynet"), write(Path("x.md"), "# No\nIt was **osmosis** then.")
+    MAINS["copynet"](
+        ["generate", run, page, "--documents", "--pick-answers", "3", "--most-questions", "1", "--out", "t.csv"]
+    )
+    assert [(row["answer"], row["sentence"]) for row in rows_of(Path("t.csv"))] == [("osmosis", "It was osmosis then.")]
+    assert "needs --pick-answers" in error_of(MAINS["copynet"], "generate", run, page, "--most-questions", 1)
+    assert len(copynet.load(run).generate("It is 5.\n\nA cat of Oslo sang.", pick_answers=1, most_questions=1)) == 1
+
+
+@pytest.mark.parametrize("out", [[], ["--out", "t.csv", "--resume"], ["--out", "t.jsonl", "--resume"]])
+def test_a_job_counts_its_unsupported_summaries(out, runs, monkeypatch, capsys):
+    monkeypatch.setattr(Summarizer, "text_of", lambda *_: "So, Smith left.")
+    for _ in range(2):  # the second time, a table is finished already
+        MAINS["seqco"](["generate", runs["seqco"], write(Path("x.txt"), "Smith left\nJones left\nAl left\n"), *out])
+        assert "2 of 3 summaries hold a name or number" in capsys.readouterr().err
+
+
+def test_a_saints_name_is_one_name():
+    assert unsupported("He left St. Louis and Mt. Hood.", "He left Saint Louis.") == ["Mt. Hood"]
+
+
+@pytest.mark.parametrize(
+    ("text", "start", "expected"),
+    [
+        ('"The total length" rose', 1, "the total"),
+        ("It was: The total", 3, "the total"),
+        ("The Oslo wind", 0, "the Oslo"),
+    ]
+    + [('It was "The Wind"', 3, "The Wind"), ("Black Friday was", 0, "Black Friday")],
+)
+def test_a_capital_that_came_from_a_words_place_is_dropped(text, start, expected):
+    source = encode_source(Example(text), 100, False)
+    path = [Action(("the",), False, 0)] * 2 + [Action(tuple(source.tokens[start : start + 2]), True, start)]
+    assert Output([(spell(one, source, VOCABULARY), False) for one in path]).text() == f"The the {expected}"
