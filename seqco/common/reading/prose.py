@@ -56,7 +56,7 @@ def markdown_prose(text: str) -> tuple[str, tuple[str, ...]]:
     blocks = MarkdownIt().enable(["table", "strikethrough"]).parse(FRONT_MATTER.sub("", text))
     paragraphs, terms = [], []
     for before, block in zip([*blocks[-1:], *blocks], blocks):
-        parts, bold_from, hidden = [], 0, False
+        parts, bold_from, hidden = list[str](), 0, False
         for token in (block.children or ()) if before.type == "paragraph_open" else ():
             if token.type.startswith("s_") or token.markup == "autolink":  # struck out, or a bare address
                 hidden = token.nesting > 0
