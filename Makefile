@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 ANOTHER := name another Python, as in: make $(MAKECMDGOALS) PYTHON=python3.12
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q
+LAUNCHING := tests/test_processes.py tests/test_slurm.py tests/test_training.py
 TORCH := $(BIN)/python -m pip install -q --no-deps -c requirements.txt torch
 
 .PHONY: demo test test-real test-notebooks lint wheel-check
@@ -9,8 +11,11 @@ demo: .venv/required
 	$(BIN)/python train_seqco.py
 	$(BIN)/python train_copynet.py
 
+# In two halves at once, on one thread each.
 test: .venv/development
-	$(BIN)/python -m pytest -q
+	@$(PYTEST) $(LAUNCHING) > .venv/tests.log 2>&1 & \
+	$(PYTEST) $(LAUNCHING:%=--ignore=%); status=$$?; \
+	wait $$! || status=1; cat .venv/tests.log; exit $$status
 
 # Downloads bart-base, bart-large-cnn and t5-small (2.4 GB). Tests on real data also need SEQCO_DATA: see docs/data.md.
 test-real: .venv/development

@@ -1,20 +1,16 @@
 """Count what a GPU would be asked to do: operator calls, and the times that Python would have to wait for it.
 
-python benchmarks/counts.py [CHECKOUT]      (another version of this project, in place of this one)
+python -m benchmarks.counts
 
 It runs on a CPU, with tensors that say they are not on one, so that the code takes its GPU branches.
 """
 
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-
-sys.path.insert(0, sys.argv[1] if __name__ == "__main__" and sys.argv[1:] else str(Path(__file__).parent.parent))
 
 from copynet import decoding as copynet_decoding
 from copynet.copying import SeqCopyNet

@@ -8,30 +8,22 @@ The plan was fixed before any test score was read.
 - A tuned system may take as long as negatives do, so NLL makes 2.8 times as many updates, and the paper's loss 1.4.
 - The comparison that counts is negatives against tuned NLL, by a test over seeds and examples: on the toy with
   40 pairs, where the aim is +8, and on compression, where it is +2, each with p < 0.05. The rest only describes.
+To save time, that plan lost the toy with 600 pairs. Before any run on compression, it shrank there from 2,000 pairs
+and four systems to what is below.
 """
 
 import argparse
-import contextlib
-import csv
-import io
 import json
-import platform
-import subprocess
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product, repeat
 from pathlib import Path
-from typing import Any
 
-import torch
+from benchmarks.experiments import compression_files
+from benchmarks.launch import Result, python, record, results
+from benchmarks.tables import write_tables
 
-import seqco
-import train_seqco
-from seqco.common.reading.examples import read_examples
-from seqco.common.running.shared_settings import Reading
-from seqco.common.scoring.scores import text_scorer
-
-RESULTS = Path(__file__).parent / "results/curve.jsonl"
 SYSTEMS = {  # flags, and updates in the time of one with negatives
     "negatives": ("--contrast x-y --negatives 7", 1.0),
     "tuned NLL": ("--contrast none", 2.8),
@@ -50,8 +42,8 @@ SETTINGS = [  # flags, and the share of the time that is used
 TUNING_SEED = 100
 STAGES = [  # task, updates with negatives, pairs that it is tuned on, settings tried, pairs that it is scored on, seeds
     ("toy", 450, 40, 8, (40, 25), 5),
-    ("toy", 450, 150, 4, (150, 600), 5),
-    ("compression", 900, 2000, 4, (2000,), 3),
+    ("toy", 450, 150, 4, (150,), 5),
+    ("compression", 450, 500, 3, (500,), 3),
 ]
 
 
@@ -61,61 +53,35 @@ def flags_of(system: str, updates: int, setting: tuple[str, float]) -> str:
     return f"{flags} {setting[0]} --steps {steps} --valid-every {steps // 5} --log-every {steps // 5}"
 
 
-def run(job: dict[str, Any], files: dict[str, str]) -> None:
-    torch.set_num_threads(1)
-    command = f"--preset toy {job['flags']} --train-size {job['pairs']} --valid-size 200 --seed {job['seed']}"
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        data = ["--train", files["train"], "--valid", files["valid"]] if job["task"] != "toy" else []
-        began = time.process_time()
-        train_seqco.main([*command.split(), *data, "--out", folder])
-        found: dict[str, Any] = {"seconds": round(time.process_time() - began, 1)}
-        log = [json.loads(line) for line in Path(folder, "log.jsonl").read_text().splitlines()]
-        found["valid"] = round(max(line.get("valid/rouge2", 0) for line in log), 2)
-        if job["seed"] != TUNING_SEED:
-            test = list(read_examples(files["test"] if data else f"{folder}/toy-test.jsonl", Reading()))
-            outputs = seqco.load(folder).summarize([one.source for one in test], batch_size=100)
-            scorer = text_scorer(test)
-            found["examples"] = scorer.statistics(scorer.prepared(outputs))[:, 1].round(1).tolist()
-    commit = subprocess.run(["git", "rev-parse", "--short", "HEAD"], capture_output=True, text=True).stdout.strip()
-    processor = torch.cpu.get_capabilities().get("cpu_name", platform.processor())
-    origin = {"command": f"train_seqco.py {command}", "commit": commit, "processor": processor}
-    with open(RESULTS, "a") as file:
-        file.write(json.dumps(job | origin | found, separators=(",", ":")) + "\n")
-
-
-def results_of(jobs: list[dict[str, Any]]) -> list[dict[str, Any] | None]:
-    done = [json.loads(line) for line in RESULTS.read_text().splitlines()] if RESULTS.exists() else []
-    return [next((one for one in done if one.items() >= job.items()), None) for job in jobs]
+def run(job: Result, files: Mapping[str, Path]) -> Result:
+    if not any(one.items() >= job.items() for one in results("curve")):
+        command = f"train_seqco.py --preset toy {job['flags']} --train-size {job['pairs']} --valid-size 200"
+        command += f" --seed {job['seed']}"
+        data = ["--train", files["train"], "--valid", files["dev"], "--test", files["test"]] * (job["task"] != "toy")
+        with tempfile.TemporaryDirectory() as folder:
+            python(*command.split(), *data, "--out", folder, threads=1)
+            log = map(json.loads, Path(folder, "log.jsonl").read_text().splitlines())
+            found: Result = {"valid": max(line.get("valid/rouge2", 0) for line in log)}
+            if job["seed"] != TUNING_SEED:
+                examples = json.loads(Path(folder, "test.json").read_text())["examples"]
+                found["examples"] = [round(row[1], 1) for row in examples]
+        record("curve", command, **job | found)
+    return next(one for one in results("curve") if one.items() >= job.items())
 
 
 def main(data: Path, lanes: int) -> None:
-    with open(data / "compression/pairs.csv", encoding="utf-8", newline="") as file:
-        header, *rows = csv.reader(file)
-    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(lanes) as pool:
-        files = {split: f"{folder}/{split}.csv" for split in ("test", "train", "valid")}
-        for name, part in zip(files.values(), (rows[:1000], rows[1000:-500], rows[-500:])):
-            with open(name, "w", encoding="utf-8", newline="") as file:
-                csv.writer(file).writerows([header, *part])
-
-        def finish(jobs: list[dict[str, Any]]) -> list[Any]:
-            for started in [pool.submit(run, job, files) for job, done in zip(jobs, results_of(jobs)) if not done]:
-                started.result()
-            return results_of(jobs)
-
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(lanes) as pool:
+        files = compression_files(data, Path(folder))
         for task, updates, tuned_on, tries, sizes, seeds in STAGES:
-            chosen = {"NLL": flags_of("NLL", updates, ("--dropout 0", 1.0))}
-            for system in SYSTEMS:
+            chosen = {"NLL": flags_of("NLL", updates, ("--dropout 0", 1.0))} if task == "toy" else {}
+            for system in list(SYSTEMS)[: 3 if task == "toy" else 2]:
                 job = dict(task=task, system=system, pairs=tuned_on, seed=TUNING_SEED)
-                tried = finish([job | {"flags": flags_of(system, updates, one)} for one in SETTINGS[:tries]])
-                chosen[system] = max(tried, key=lambda one: one["valid"])["flags"]
-            finish(
-                [
-                    dict(task=task, system=system, pairs=size, seed=seed, flags=flags)
-                    for size in sizes
-                    for system, flags in chosen.items()
-                    for seed in range(seeds)
-                ]
-            )
+                jobs = [job | {"flags": flags_of(system, updates, setting)} for setting in SETTINGS[:tries]]
+                chosen[system] = max(pool.map(run, jobs, repeat(files)), key=lambda one: one["valid"])["flags"]
+            cells = product(sizes, chosen, range(seeds))
+            jobs = [dict(task=task, system=name, pairs=n, seed=seed, flags=chosen[name]) for n, name, seed in cells]
+            list(pool.map(run, jobs, repeat(files)))
+    write_tables()
 
 
 if __name__ == "__main__":

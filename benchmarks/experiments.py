@@ -1,34 +1,27 @@
 """Rerun both papers' comparisons through the real trainers, and rebuild the tables of docs/results.md.
 
-python benchmarks/experiments.py DATA [--only 'squad-*' ...] [--lanes 2] [--folder runs/experiments]
+python -m benchmarks.experiments DATA [--only 'squad-*' ...] [--lanes 2] [--folder runs/experiments]
 
-Each finished run leaves a small file in benchmarks/results and is not run again. An unfinished one is resumed.
+A run that has a line in benchmarks/results is not run again. An unfinished one is resumed.
 """
 
 import argparse
 import csv
 import gzip
 import json
-import platform
-import sys
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatch
-from functools import partial
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
-sys.path.insert(0, str(Path(__file__).parent.parent))
-
-from launch import ROOT, python
-from tables import RESULTS, Result, write_tables
-
+from benchmarks.launch import ROOT, Result, python, record, results
+from benchmarks.tables import write_tables
 from seqco.common.reading.examples import read_examples
 from seqco.common.running.shared_settings import Reading
-from seqco.common.scoring.scores import Scorer
+from seqco.common.scoring.scores import text_scorer
 
-# ---- The plan. A run is named TASK-SYSTEM-SEED, and its last checkpoint is the one that is scored.
+# ---- The plan. A run is named TASK-SYSTEM-SEED.
 
 # For SeqCo's training and decoding. On a processor without bf16 instructions, fp32 is much the faster.
 PRECISION = "--precision bf16"
@@ -40,8 +33,9 @@ TASKS = {
     "--beam 4 --no-repeat-ngram 0 --max-length 100",
     "scitldr": "train_seqco.py --preset scitldr --steps 80 --valid-every 80 --save-every 80 --micro-batch-size 8 "
     + PRECISION,
+    "toy": "train_seqco.py --preset toy --log-every 150",
+    "hard": "train_seqco.py --preset toy-hard --log-every 150",
 }
-ONE_EPOCH = "--steps 249 --valid-every 83 --valid-size 200 --log-every 25"
 SYSTEMS = {  # seeds, flags
     "squad-marginal": (2, "--copy span --objective marginal"),
     "squad-gold": (2, "--copy span --objective gold"),
@@ -68,22 +62,13 @@ SYSTEMS = {  # seeds, flags
     "scitldr-x-y-literal": (1, "--contrast x-y=0.5"),
     "scitldr-negatives": (1, "--contrast x-y=0.5 --negatives 7"),
     "scitldr-x-gen": (1, "--contrast x-gen=0.008"),
-    "scitldr-cls": (1, "--contrast y-gen=0.008 --similarity cls"),
-    "scitldr-decoder": (1, "--contrast y-gen-decoder=0.008"),
-    "scitldr-both": (1, "--contrast x-y=0.008 y-gen=0.008"),
-    "scitldr-epoch-nll": (1, f"--contrast none {ONE_EPOCH}"),
-    "scitldr-epoch-x-gen": (1, f"--contrast x-gen=0.008 {ONE_EPOCH}"),
+    "toy-nll": (3, "--contrast none"),
+    "toy-paper": (3, ""),
+    "toy-negatives": (3, "--contrast x-y --negatives 7"),
+    "hard-nll": (5, "--contrast none"),
+    "hard-paper": (5, ""),
+    "hard-negatives": (5, "--contrast x-y --negatives 7"),
 }
-# Second stages of RANKING_START, by ranking.py. All but the first take about the same time.
-RANKING_START = "scitldr-epoch-nll-0"
-RANKING = {
-    "ranking-start-0": "--steps 0",
-    "ranking-beam-0": "--steps 60 --weight 10 --beam",
-    "ranking-gentle-beam-0": "--steps 60 --weight 2 --beam",
-    "ranking-more-nll-0": "--steps 200 --weight 0 --dropout 0.1",
-    "ranking-samples-0": "--steps 48 --weight 2",
-}
-TESTED = ("ranking-more-nll-0", "ranking-beam-0")  # the control, and the best dev ROUGE-1
 # Decoding is chosen on `tuning`, the start of the dev set: by each SeqCopyNet run, and once for all SeqCo runs.
 PENALTIES = {
     "squad": (0.5, 1, 1.5, 2, 2.5),
@@ -93,8 +78,6 @@ PENALTIES = {
 }
 LENGTHS = [f"--min-length {length} --length-penalty {penalty}" for length in (12, 20, 28) for penalty in (1, 2)]
 CHOOSES_FOR_ALL = "scitldr-nll-0"
-# The `scitldr` preset takes the λ of the one with the higher mean ROUGE-2 on the whole dev set.
-CANDIDATES = ("scitldr-y-gen", "scitldr-y-gen-literal")
 
 
 def prepare(data: Path, folder: Path) -> dict[str, dict[str, Path]]:
@@ -105,11 +88,7 @@ def prepare(data: Path, folder: Path) -> dict[str, dict[str, Path]]:
     heads = {f"squad.{part}": (nqg / f"dev.txt.shuffle.dev.{part}", 2000) for part in parts}
     for name, (path, count) in (heads | {"scitldr.jsonl": (scitldr / "dev.jsonl", 200)}).items():
         (folder / name).write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:count]))
-    with open(data / "compression/pairs.csv", encoding="utf-8", newline="") as file:
-        header, *rows = csv.reader(file)
-    for split, part in (("test", rows[:1000]), ("train", rows[1000:-500]), ("dev", rows[-500:])):
-        with open(folder / f"compression-{split}.csv", "w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows([header, *part])
+    compression = compression_files(data, folder)
     tune, valid, test = (wikisplit_pairs(data, name) for name in ("tune", "validation", "test"))
     for split, pairs in (("train", tune + valid[:4000]), ("tuning", valid[4000::2]), ("test", test[::5])):
         (folder / f"wikisplit-{split}.jsonl").write_text("".join(pairs))
@@ -119,11 +98,19 @@ def prepare(data: Path, folder: Path) -> dict[str, dict[str, Path]]:
         "squad": squad,
         "place": squad,
         "wikisplit": {split: folder / f"wikisplit-{split}.jsonl" for split in ("train", "tuning", "test")},
-        "compression": {split: folder / f"compression-{split}.csv" for split in ("train", "dev", "test")}
-        | {"tuning": folder / "compression-dev.csv"},
+        "compression": compression | {"tuning": compression["dev"]},
         "scitldr": {split: scitldr / f"{split}.jsonl" for split in ("train", "dev", "test")}
         | {"tuning": folder / "scitldr.jsonl"},
     }
+
+
+def compression_files(data: Path, folder: Path) -> dict[str, Path]:
+    with open(data / "compression/pairs.csv", encoding="utf-8", newline="") as file:
+        header, *rows = csv.reader(file)
+    for split, part in (("test", rows[:1000]), ("train", rows[1000:-500]), ("dev", rows[-500:])):
+        with open(folder / f"compression-{split}.csv", "w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([header, *part])
+    return {split: folder / f"compression-{split}.csv" for split in ("train", "dev", "test")}
 
 
 def wikisplit_pairs(data: Path, name: str) -> list[str]:
@@ -142,90 +129,50 @@ def tune(paper: str, run: Path, file: Path, choices: Sequence[str], metric: str)
     return {"decoding": max(tried, key=tried.__getitem__), "tried": tried}
 
 
-def score_copynet(task: str, run: Path, files: Mapping[str, Path]) -> Result:
-    choices = [f"--length-penalty {penalty}" for penalty in PENALTIES[task]]
-    result = tune("copynet", run, files["tuning"], choices, "rouge2" if task == "compression" else "bleu")
+def tuned_and_scored(name: str, run: Path, files: Mapping[str, Path]) -> Result:
+    task = name.partition("-")[0]
     (outputs := run / "test.txt").unlink(missing_ok=True)
-    result["test"] = evaluate("copynet", run, files["test"], result["decoding"], "--outputs", outputs)
-    result["test greedy"] = evaluate("copynet", run, files["test"], "--beam 1")
-    return result
+    if task != "scitldr":
+        choices = [f"--length-penalty {penalty}" for penalty in PENALTIES[task]]
+        found = tune("copynet", run, files["tuning"], choices, "rouge2" if task == "compression" else "bleu")
+        found["test"] = evaluate("copynet", run, files["test"], found["decoding"])
+        return found | {"test greedy": evaluate("copynet", run, files["test"], "--beam 1")}
+    if not is_done("scitldr-decoding-0"):
+        found = tune("seqco", run, files["tuning"], LENGTHS, "rouge2")
+        record(task, f"-m seqco evaluate {name}", None, name="scitldr-decoding-0", **found)
+    decoding = next(one["decoding"] for one in results(task) if one["name"] == "scitldr-decoding-0")
+    test = evaluate("seqco", run, files["test"], decoding, "--outputs", outputs)
+    scorer = text_scorer(list(read_examples(str(files["test"]), Reading())))
+    examples = scorer.statistics(scorer.prepared(outputs.read_text("utf-8").splitlines()))[:, :3].round(1)
+    return {"decoding": decoding, "test": test | {"examples": examples.tolist()}}
 
 
-def compare_with_words(all_files: Mapping[str, Mapping[str, Path]], folder: Path) -> None:
-    """Add to the result of each run with spans a paired test against its twin that copies single words."""
-    for path in RESULTS.glob("*place-span-?.json"):
-        result, task = json.loads(path.read_text()), path.stem.partition("-")[0]
-        ours, other = (folder / path.stem.replace("span", kind) / "test.txt" for kind in ("span", "word"))
-        if ours.exists() and other.exists() and "against" not in result:
-            flags = ["--json", "--against", other, *["--tokenized"] * (task == "wikisplit")]
-            report = json.loads(python("-m", "copynet", "score", ours, all_files[task]["test"], *flags))
-            save(path, result | {"against": report["against"]})
-
-
-def score_seqco(run: Path, files: Mapping[str, Path], decoding: str, splits: Sequence[str]) -> Result:
-    result: Result = {"decoding": decoding}
-    for split in splits:
-        (outputs := run / f"{split}.txt").unlink(missing_ok=True)
-        result[split] = evaluate("seqco", run, files[split], decoding, "--outputs", outputs)
-        scorer = Scorer([example.targets for example in read_examples(str(files[split]), Reading())])
-        rouges = scorer.statistics(scorer.prepared(outputs.read_text("utf-8").splitlines()))[:, :3]
-        result[split]["examples"] = rouges.round(1).tolist()  # for the paired tests
-    return result
-
-
-def processor() -> str:
-    lines = Path("/proc/cpuinfo").read_text().splitlines() if sys.platform == "linux" else []
-    return next((line.partition(": ")[2] for line in lines if line.startswith("model name")), platform.processor())
-
-
-def experiment(name: str, all_files: Mapping[str, Mapping[str, Path]], folder: Path, choosing: Lock) -> None:
-    task, (system, _, seed) = name.partition("-")[0], name.rpartition("-")
-    flags, files, run = SYSTEMS[system][1], all_files[task], folder / name
-    command = f"{TASKS[task]} --valid-size 16 {flags} --seed {seed}"
-    python(*command.split(), "--train", files["train"], "--valid", files["tuning"], "--out", run, "--resume", threads=1)
-    if task == "scitldr":
-        with choosing:
-            if not (chosen := RESULTS / "scitldr-decoding.json").exists():
-                if name != CHOOSES_FOR_ALL:
-                    print(f"{name} is trained, and waits for {CHOOSES_FOR_ALL}: run this again", flush=True)
-                    return
-                save(chosen, tune("seqco", run, files["tuning"], LENGTHS, "rouge2"))
-        splits = ("dev", "test") if system in CANDIDATES or name == CHOOSES_FOR_ALL else ("test",)
-        result = score_seqco(run, files, json.loads(chosen.read_text())["decoding"], splits)
+def experiment(name: str, all_files: Mapping[str, Mapping[str, Path]], folder: Path) -> None:
+    task, (system, _, seed), run = name.partition("-")[0], name.rpartition("-"), folder / name
+    command, files = f"{TASKS[task]} {SYSTEMS[system][1]} --seed {seed}", all_files.get(task)
+    data = ["--train", files["train"], "--valid", files["tuning"], "--valid-size", 16] if files else []
+    python(*command.split(), *data, "--out", run, "--resume", threads=1)
+    if files:
+        record(task, command, int(seed), name=name, **tuned_and_scored(name, run, files))
     else:
-        result = score_copynet(task, run, files)
-    log = [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
-    save(RESULTS / f"{name}.json", {"command": command, "processor": processor(), **result, "log": log})
-    print(f"{name} is done", flush=True)
+        last = json.loads((run / "log.jsonl").read_text().splitlines()[-1])
+        found = {key.rpartition("/")[2]: last[key] for key in last if key.endswith(("matched", "retrieval"))}
+        test = {"rouge2": json.loads((run / "test.json").read_text())["rouge2"]}
+        record("toys", command, int(seed), name=name, test=test, **found)
 
 
-def second_stage(name: str, files: Mapping[str, Path], folder: Path) -> None:
-    (run := folder / name).mkdir(exist_ok=True)
-    flags = f"--bf16 --batch-size 8 --length 50 --learning-rate 2e-5 {RANKING[name]}"
-    if not (seconds := run / "seconds").exists():
-        places = folder / RANKING_START, files["train"], run / "last.pt"
-        seconds.write_text(python("benchmarks/ranking.py", *places, *flags.split(), threads=1))
-    decoding = json.loads((RESULTS / "scitldr-decoding.json").read_text())["decoding"]
-    result = score_seqco(run, files, decoding, ("dev", "test") if name in TESTED else ("dev",))
-    save(RESULTS / f"{name}.json", {"flags": flags, "seconds": float(seconds.read_text()), **result})
+def prefix(name: str, files: Mapping[str, Path]) -> None:
+    """The best one for compression; for WikiSplit, the whole source."""
+    task, model, flags = name.partition("-")[0], "prefix-1000", "--tokenized"
+    if task == "compression":
+        tried = {f"prefix-{n}": evaluate("copynet", f"prefix-{n}", files["dev"])["rouge2"] for n in range(8, 21, 2)}
+        model, flags = max(tried, key=tried.__getitem__), ""
+    test = evaluate("copynet", model, files["test"], flags)
+    record(task, f"-m copynet evaluate {model} {flags}".strip(), None, name=name, test=test)
 
 
-def best_prefix(files: Mapping[str, Path]) -> None:
-    tried = {f"prefix-{n}": evaluate("copynet", f"prefix-{n}", files["dev"])["rouge2"] for n in range(8, 21, 2)}
-    best = max(tried, key=tried.__getitem__)
-    result = {"decoding": best, "tried": tried, "test": evaluate("copynet", best, files["test"])}
-    save(RESULTS / "compression-prefix-0.json", result)
-
-
-def unchanged_source(files: Mapping[str, Path]) -> None:
-    result = {"decoding": "", "test": evaluate("copynet", "prefix-1000", files["test"], "--tokenized")}
-    save(RESULTS / "wikisplit-source-0.json", result)
-
-
-def save(path: Path, result: Result) -> None:
-    rounded = json.loads(json.dumps(result), parse_float=lambda text: float(f"{float(text):.5g}"))
-    lines = (f"{json.dumps(key)}: {json.dumps(value, separators=(',', ':'))}" for key, value in rounded.items())
-    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+def is_done(name: str) -> bool:
+    return any(one["name"] == name for task in (name.partition("-")[0], "toys") for one in results(task))
 
 
 if __name__ == "__main__":
@@ -235,19 +182,17 @@ if __name__ == "__main__":
     parser.add_argument("--lanes", type=int, default=2, help="runs at a time, on one thread each")
     parser.add_argument("--folder", type=Path, default=ROOT / "runs/experiments")
     arguments = parser.parse_args()
-    folder, lock = arguments.folder.resolve(), Lock()
+    folder = arguments.folder.resolve()
     files = prepare(arguments.data.resolve(), folder / "data")
-    RESULTS.mkdir(exist_ok=True)
-    names = [f"{system}-{seed}" for seed in range(3) for system, (seeds, _) in SYSTEMS.items() if seed < seeds]
-    work = {name: partial(experiment, name, files, folder, lock) for name in names} | {
-        "compression-prefix-0": partial(best_prefix, files["compression"]),
-        "wikisplit-source-0": partial(unchanged_source, files["wikisplit"]),
-    }
-    work |= {name: partial(second_stage, name, files["scitldr"], folder) for name in RANKING}
-    wanted = [name for name in work if any(fnmatch(name, pattern) for pattern in arguments.only)]
+
+    def wanted(names: Sequence[str]) -> list[str]:
+        return [name for name in names if any(fnmatch(name, one) for one in arguments.only) and not is_done(name)]
+
+    names = [f"{system}-{seed}" for seed in range(5) for system, (seeds, _) in SYSTEMS.items() if seed < seeds]
+    for name in wanted(["compression-prefix-0", "wikisplit-source-0"]):
+        prefix(name, files[name.partition("-")[0]])
+    if any(name.startswith("scitldr") for name in wanted(names)) and not is_done("scitldr-decoding-0"):
+        experiment(CHOOSES_FOR_ALL, files, folder)
     with ThreadPoolExecutor(arguments.lanes) as lanes:
-        jobs = [lanes.submit(work[name]) for name in wanted if not (RESULTS / f"{name}.json").exists()]
-    for job in jobs:
-        job.result()
-    compare_with_words(files, folder)
+        list(lanes.map(lambda name: experiment(name, files, folder), wanted(names)))
     write_tables()

@@ -1,6 +1,6 @@
 """The share of a file's first 100 documents that are nearer to their own summary than to the 99 others.
 
-python benchmarks/retrieval.py FILE RUN...      runs with the pair x-y. Their start is the baseline, by mean pooling
+python -m benchmarks.retrieval FILE RUN...      runs with the pair x-y. Their start is the baseline, by mean pooling
 """
 
 import sys
@@ -11,8 +11,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-sys.path.insert(0, str(Path(__file__).parent.parent))
-
 import seqco
 from seqco.bart import PAD, Bart
 from seqco.common.reading.examples import read_examples
@@ -20,7 +18,7 @@ from seqco.common.running.batches import pad
 from seqco.common.running.checkpoints import load_checkpoint
 from seqco.common.running.shared_settings import Reading
 from seqco.contrast import SeqCo
-from seqco.training.collapse import retrieval, similarities
+from seqco.negatives import retrieval, similarities
 
 
 def pooled(bart: Bart, tokens: Tensor) -> Tensor:

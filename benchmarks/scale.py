@@ -1,6 +1,6 @@
 """Start both trainers on generated corpora of real size, and print the time to the first update and the memory.
 
-python benchmarks/scale.py      (Linux only; needs 2 GB in the temporary folder)
+python -m benchmarks.scale      (Linux only; needs 2 GB in the temporary folder)
 """
 
 import itertools
@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from launch import ROOT
+from benchmarks.launch import ROOT
 
 
 def sentences(words: int) -> list[str]:

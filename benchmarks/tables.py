@@ -1,20 +1,20 @@
-"""Turn the files in benchmarks/results into the tables and the picture of docs/results.md."""
+"""Turn benchmarks/results into the tables of docs/results.md: python -m benchmarks.tables"""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from statistics import fmean
 
 import numpy as np
-from launch import ROOT
-from pictures import draw_similarities
 
-from seqco.common.scoring.scores import p_values, resampled
+from benchmarks.launch import ROOT, Result, results
+from seqco.common.scoring.seeds import difference_of
 
-RESULTS = ROOT / "benchmarks/results"
-Result = dict[str, Any]
-
-ROUGES = ("ROUGE-1", "ROUGE-2", "ROUGE-L")
+CURVE = ("NLL", "tuned NLL", "the paper's loss", "negatives")
+TOYS = {
+    f"{toy}-{system}": f"`{preset}`, {label}"
+    for toy, preset in (("toy", "toy"), ("hard", "toy-hard"))
+    for system, label in (("nll", "NLL"), ("paper", "y–ŷ"), ("negatives", "x–y, negatives"))
+}
 SQUAD = {
     "s2s+att": "s2s+att",
     "nqg": "NQG",
@@ -45,114 +45,88 @@ SCITLDR = {
     "y-gen-literal": "y–ŷ, λ = 0.5",
     "x-y": "x–y",
     "x-gen": "x–ŷ",
-    "cls": "y–ŷ, [CLS]",
-    "decoder": "y–ŷ, f^D",
-    "both": "x–y and y–ŷ",
     "x-y-literal": "x–y, λ = 0.5",
-    "negatives": "x–y, λ = 0.5, 7 negatives",
-}
-EPOCH = {"nll": "NLL alone", "x-gen": "x–ŷ"}
-RANKING = {
-    "start": "no second stage",
-    "more-nll": "more NLL",
-    "beam": "a beam's four, weight 10",
-    "gentle-beam": "a beam's four, weight 2",
-    "samples": "four samples, weight 2",
+    "negatives": "x–y, λ = 0.5, negatives",
 }
 
 
-def finished(task: str, labels: dict[str, str]) -> Iterator[tuple[str, list[Result]]]:
+def finished(task: str, labels: dict[str, str]) -> dict[str, list[Result]]:
     """Each system that has a result, with one for each seed."""
-    for system, label in labels.items():
-        if paths := sorted(RESULTS.glob(f"{task}-{system}-?.json")):
-            yield label, [json.loads(path.read_text()) for path in paths]
+    runs = sorted(results(task), key=lambda run: run["name"])
+    found = {
+        label: [run for run in runs if run["name"][:-2].removeprefix(f"{task}-") == name]
+        for name, label in labels.items()
+    }
+    return {label: runs for label, runs in found.items() if runs}
 
 
-def each(runs: Sequence[Result], split: str, metric: str) -> str:
-    return ", ".join(f"{run[split][metric]:.2f}" for run in runs if split in run)
+def commits(runs: Sequence[Result]) -> str:
+    """Of the first seed, with the processor if it is not the usual one."""
+    return f"`{runs[0]['commit']}`" + " (Xeon)" * ("Xeon" in (runs[0]["processor"] or ""))
 
 
-def actions(run: Result) -> str:
-    return f"{run['test']['output_actions']:.1f}" if "output_actions" in run["test"] else ""
+def gain(ours: Sequence[Sequence[float]], theirs: Sequence[Sequence[float]]) -> str:
+    """Each run is its examples' scores."""
+    if not (ours and theirs) or ours == theirs:
+        return ""
+    first, second = (list(np.array(side)[..., None]) for side in (ours, theirs))
+    difference, low, high, p = difference_of(first, second, mean)[:, 0]
+    return f"{difference:+.1f} ({low:+.1f} to {high:+.1f}), p {'< 0.001' if p < 0.001 else f'= {p:.3f}'}"
 
 
-def gain(runs: Sequence[Result], metric: str) -> str:
-    tests = (run["against"] for run in runs if "against" in run)
-    return ", ".join(f"{test['difference'][metric]:+.2f} (p = {test['p'][metric]:.3f})" for test in tests)
+def mean(rows: np.ndarray) -> np.ndarray:
+    return rows.mean(0)
 
 
-def squad() -> Iterator[list[str]]:
-    yield ["test BLEU-4, by seed", "greedy", "beam"]
-    for label, runs in finished("squad", SQUAD):
-        yield [label, each(runs, "test greedy", "bleu"), each(runs, "test", "bleu")]
+def curve_cells() -> dict[tuple[str, int], dict[str, list[list[float]]]]:
+    cells: dict = {}
+    for run in sorted(results("curve"), key=lambda run: (run["task"] != "toy", run["pairs"])):
+        if "examples" in run:
+            cells.setdefault((run["task"], run["pairs"]), {}).setdefault(run["system"], []).append(run["examples"])
+    return cells
 
 
-def with_actions(task: str, labels: dict[str, str], metric: str, title: str, twin: str) -> Iterator[list[str]]:
-    yield [title, "greedy", "beam", "actions an output", f"gain over {twin}"]
-    for label, runs in finished(task, labels):
-        scores = each(runs, "test greedy", metric), each(runs, "test", metric)
-        yield [label, *scores, actions(runs[0]), gain(runs, metric)]
+def curve() -> Iterator[list[str]]:
+    yield ["test ROUGE-2", "seeds", *CURVE, "negatives less tuned NLL"]
+    for (task, pairs), runs in curve_cells().items():
+        means = (f"{np.mean(runs[system]):.1f}" if system in runs else "" for system in CURVE)
+        ours, theirs = runs.get("negatives", []), runs.get("tuned NLL", [])
+        yield [f"{task}, {pairs:,} pairs", str(len(ours)), *means, gain(ours, theirs)]
 
 
-def place() -> Iterator[list[str]]:
-    return with_actions("place", PLACE, "bleu", "test BLEU-4, by seed", "NQG+")
-
-
-def compression() -> Iterator[list[str]]:
-    return with_actions("compression", COMPRESSION, "rouge2", "test ROUGE-2", "single words")
-
-
-def wikisplit() -> Iterator[list[str]]:
-    return with_actions("wikisplit", WIKISPLIT, "bleu", "test BLEU-4", "single words")
-
-
-def bootstrap(runs: Sequence[Result], split: str) -> tuple[np.ndarray, np.ndarray]:
-    """The (3,) ROUGE averaged over seeds, and its resamples."""
-    examples = np.mean([run[split]["examples"] for run in runs], axis=0)
-    return examples.mean(0), resampled(examples, lambda rows: rows.mean(0))
-
-
-def compared(runs: Sequence[Result], baseline: Sequence[Result], split: str, rouge: int) -> list[str]:
-    """The three scores, then a paired test of ROUGE-`rouge`."""
-    scores, samples = bootstrap(runs, split)
-    row = [f"{score:.2f} ± {1.96 * spread:.1f}" for score, spread in zip(scores, samples.std(0))]
-    # Against the same seeds, which decide the examples that a run sees.
-    base, base_samples = bootstrap(baseline[: len(runs)], split)
-    difference, differences = (scores - base)[rouge - 1], (samples - base_samples)[:, rouge - 1]
-    paired = [f"{difference:+.2f} ± {1.96 * differences.std():.1f}", f"{p_values(difference, differences):.2f}"]
-    return row + (["", ""] if runs is baseline else paired)
+def toys() -> Iterator[list[str]]:
+    yield ["", "seeds", "test ROUGE-2", "matched", "mismatched", "retrieval", "commit"]
+    for label, runs in finished("toys", TOYS).items():
+        scores = [run["test"]["rouge2"] for run in runs]
+        checks = (
+            f"{fmean(run[key] for run in runs):.2f}" if key in runs[0] else ""
+            for key in ("matched", "mismatched", "retrieval")
+        )
+        yield [label, str(len(runs)), f"{min(scores):.1f} to {max(scores):.1f}", *checks, commits(runs)]
 
 
 def scitldr() -> Iterator[list[str]]:
-    yield ["test, mean of the seeds", "seeds", *ROUGES, "ROUGE-2 less NLL's", "p"]
-    systems = dict(finished("scitldr", SCITLDR))
+    yield ["test", "seeds", "ROUGE-1 / 2 / L", "ROUGE-2 less NLL's", "commit"]
+    systems = finished("scitldr", SCITLDR)
     for label, runs in systems.items():
-        yield [label, str(len(runs)), *compared(runs, systems[SCITLDR["nll"]], "test", 2)]
+        scores = " / ".join(
+            f"{fmean(run['test'][name] for run in runs):.2f}" for name in ("rouge1", "rouge2", "rougeL")
+        )
+        ours, theirs = (
+            [[row[1] for row in run["test"]["examples"]] for run in side]
+            for side in (runs, systems.get(SCITLDR["nll"], []))
+        )
+        yield [label, str(len(runs)), scores, gain(ours, theirs), commits(runs)]
 
 
-def epoch() -> Iterator[list[str]]:
-    yield ["", "dev ROUGE-2 after 83, 166 and 249 updates", "test ROUGE-1", *ROUGES[1:], "ROUGE-2 less NLL's", "p"]
-    systems = dict(finished("scitldr-epoch", EPOCH))
-    for label, runs in systems.items():
-        course = ", ".join(f"{line['valid/rouge2']:.2f}" for line in runs[0]["log"] if "valid/rouge2" in line)
-        yield [label, course, *compared(runs, systems[EPOCH["nll"]], "test", 2)]
-
-
-def ranking() -> Iterator[list[str]]:
-    yield ["", "words", *ROUGES, "ROUGE-1 less more NLL's", "p"]
-    systems = dict(finished("ranking", RANKING))
-    for split in ("dev", "test"):
-        for label, runs in systems.items():
-            if split in runs[0]:
-                words = f"{runs[0][split]['output_words']:.1f}"
-                yield [f"{split}: {label}", words, *compared(runs, systems[RANKING["more-nll"]], split, 1)]
-
-
-def similarity_panels() -> Iterator[tuple[str, str, list[Result]]]:
-    for label, runs in finished("scitldr", SCITLDR | {"epoch-x-gen": "x–ŷ, a whole epoch"}):
-        pairs = [name.removesuffix("/matched") for name in runs[0]["log"][0] if name.endswith("/matched")]
-        for pair in pairs:
-            yield f"{label}: {pair}" if len(pairs) > 1 else label, pair, runs[0]["log"]
+def copying(task: str, labels: dict[str, str], metric: str) -> Iterator[list[str]]:
+    yield [f"test {'BLEU-4' if metric == 'bleu' else 'ROUGE-2'}, by seed", "greedy", "beam", "actions", "commit"]
+    for label, runs in finished(task, labels).items():
+        scores = (
+            ", ".join(f"{run[split][metric]:.2f}" for run in runs if split in run) for split in ("test greedy", "test")
+        )
+        actions = runs[0]["test"].get("output_actions")
+        yield [label, *scores, f"{actions:.1f}" if actions else "", commits(runs)]
 
 
 def markdown(rows: Iterable[list[str]]) -> str:
@@ -161,12 +135,23 @@ def markdown(rows: Iterable[list[str]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *body))
 
 
+def tables() -> dict[str, str]:
+    found = dict(
+        curve=curve(), toys=toys(), scitldr=scitldr(), compression=copying("compression", COMPRESSION, "rouge2")
+    )
+    found |= {
+        task: copying(task, rows, "bleu") for task, rows in dict(squad=SQUAD, place=PLACE, wikisplit=WIKISPLIT).items()
+    }
+    return {name: markdown(rows) for name, rows in found.items()}
+
+
 def write_tables() -> None:
     page = ROOT / "docs/results.md"
     text = page.read_text("utf-8")
-    for table in (squad, place, compression, wikisplit, scitldr, epoch, ranking):
-        marked = rf"(?<=<!-- {table.__name__} -->\n\n)(\|.*\n)+"
-        text = re.sub(marked, markdown(table()), text)
+    for name, table in tables().items():
+        text = re.sub(rf"(?<=<!-- {name} -->\n\n)(\|.*\n)+", table, text)
     page.write_text(text, "utf-8")
-    if panels := list(similarity_panels()):
-        draw_similarities(panels, "scitldr.png")
+
+
+if __name__ == "__main__":
+    write_tables()

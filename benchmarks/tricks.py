@@ -1,6 +1,6 @@
 """Time BART with each trick of thrift.py switched off in turn, and print the table of docs/speed.md.
 
-python benchmarks/tricks.py DATA [ROUNDS]
+python -m benchmarks.tricks DATA [ROUNDS]
 """
 
 import statistics
@@ -12,8 +12,8 @@ from unittest.mock import patch
 
 import torch
 import torch.nn.functional as F
-from workloads import BASE, articles, batches_of, timed
 
+from benchmarks.workloads import BASE, articles, sampled, timed
 from seqco import load
 from seqco.bart import PAD
 from seqco.common.running.batches import pad
@@ -37,7 +37,8 @@ WITHOUT: dict[str, tuple[str, dict[str, Any]]] = {  # the work that a trick is f
 def works(data: str) -> dict[str, Callable[[], Any]]:
     summarizer, texts = load(BASE, device="cpu"), articles(data, 8)
     summarizer.bart.set_dropout(0.1)
-    [batch], _ = batches_of(f"{data}/scitldr/train.jsonl", 8, 1)
+    encode = summarizer.tokenizer.encode
+    batch = [(encode(one.source, 1024), encode(one.targets[0])) for one in sampled(data, "scitldr/train.jsonl", 8)]
     x, y = (pad(rows, PAD) for rows in zip(*sorted(batch, key=lambda pair: len(pair[0]))))
     return {
         "train": lambda: SeqCo(summarizer.bart, {})(x, y)["nll"].backward(),

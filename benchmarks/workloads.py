@@ -1,35 +1,32 @@
 """One piece of timed work for each process, so that its peak memory is its own. speed.py runs and compares them.
 
-python benchmarks/workloads.py NAME JSON_OPTIONS prints one JSON object.
+python -m benchmarks.workloads NAME JSON_OPTIONS prints one JSON object.
 """
 
 import json
 import random
 import resource
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
-sys.path.insert(0, str(Path(__file__).parent.parent))
-
-import seqco.speed.thrift
+from benchmarks.launch import Result, python
 from seqco import load
-from seqco.bart import EOS, PAD, BartConfig
-from seqco.common.reading.examples import read_examples
-from seqco.common.running.batches import chunks, pad
+from seqco.bart import EOS, PAD
+from seqco.common.reading.corpus import rough_length
+from seqco.common.reading.examples import Example, read_examples
+from seqco.common.running.batches import Batches, chunks, pad
 from seqco.common.running.shared_settings import Reading
-from seqco.contrast import SeqCo
-from seqco.search import sample
 from seqco.summaries.overrides import Options
+from seqco.weights.hub import fetch
+from seqco.weights.pretrained import read_tokenizer
 
 BASE, CNN = "facebook/bart-base", "facebook/bart-large-cnn"
-Result = dict[str, Any]
-Pair = tuple[list[int], list[int]]
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:
@@ -46,35 +43,13 @@ def articles(data: str, count: int) -> list[str]:
     return [example.source for example in read_examples(f"{data}/cnndm/test-200.jsonl", Reading())][:count]
 
 
-def decode_ours(data: str, device: str, count: int, batch: int = 8, model: str = CNN, **flags: int) -> Result:
-    summarizer, texts = load(model, device=device), articles(data, count)
+def decode_ours(
+    data: str, device: str, count: int, batch: int = 8, model: str = CNN, precision: str = "fp32", **flags: int
+) -> Result:
+    summarizer, texts = load(model, device=device, precision=precision), articles(data, count)
     decoding = summarizer.using(Options(**flags)).decoding
     tokens, seconds = timed(lambda: summarizer.search(texts, decoding, batch))
     return {"seconds": seconds, "tokens": tokens}
-
-
-def profile_decoding(data: str, device: str, count: int) -> Result:
-    """`decode_ours`, with the seconds, operations and bytes read of its matrix products and of its attention."""
-    parts: dict[str, list[float]] = {}
-    linear, attend = seqco.speed.thrift.linear, seqco.speed.thrift.attend
-
-    def clocked(name: str, is_step: bool, flops: int, read: int, work: Callable[[], Tensor]) -> Tensor:
-        result, seconds = timed(work)
-        name = f"{'steps' if is_step else 'encoding'}: {name}"
-        parts[name] = [a + b for a, b in zip(parts.get(name, [0, 0, 0]), (seconds, flops, read))]
-        return result
-
-    def clocked_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        flops = 2 * x.numel() * len(weight)
-        return clocked("products", x.shape[:-1].numel() <= 32, flops, weight.nbytes, lambda: linear(x, weight, bias))
-
-    def clocked_attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, dropout: Any) -> Tensor:
-        flops, is_step = 4 * queries.numel() * keys.size(2), queries.size(2) == 4  # the beam
-        read = keys.nbytes + values.nbytes
-        return clocked("attention", is_step, flops, read, lambda: attend(queries, keys, values, bias, dropout))
-
-    seqco.speed.thrift.linear, seqco.speed.thrift.attend = clocked_linear, clocked_attend
-    return decode_ours(data, device, count) | {"parts": parts}
 
 
 def decode_transformers(data: str, device: str, count: int, batch: int) -> Result:
@@ -105,9 +80,6 @@ def convert_ctranslate2(data: str, device: str, folder: str) -> Result:
 def decode_ctranslate2(data: str, device: str, count: int, folder: str, kind: str) -> Result:
     from ctranslate2 import Translator
 
-    from seqco.weights.hub import fetch
-    from seqco.weights.pretrained import read_tokenizer
-
     tokenizer, texts = read_tokenizer(fetch(CNN)), articles(data, count)
     engine = Translator(folder, device=device, compute_type=kind, intra_threads=torch.get_num_threads())
     sources = [[tokenizer.tokens[n] for n in tokenizer.encode(text, 1024)] for text in texts]
@@ -117,101 +89,80 @@ def decode_ctranslate2(data: str, device: str, count: int, folder: str, kind: st
     return {"seconds": seconds, "tokens": [[*map(tokenizer.ids.get, one.hypotheses[0]), EOS] for one in found]}
 
 
-def batches_of(path: str, size: int, updates: int) -> tuple[list[list[Pair]], float]:
-    """Random batches, not grouped by length; and the seconds that the BPE takes for one, from a cold cache."""
-    from seqco.weights.hub import fetch
-    from seqco.weights.pretrained import read_tokenizer
-
-    encode = read_tokenizer(fetch(BASE)).encode
-    examples = random.Random(0).sample(list(read_examples(path, Reading())), size * updates)
-    pairs, seconds = timed(lambda: [(encode(one.source, 1024), encode(one.targets[0])) for one in examples])
-    return [list(batch) for batch in chunks(pairs, size)], seconds / updates
+def sampled(data: str, file: str, count: int) -> list[Example]:
+    return random.Random(0).sample(list(read_examples(f"{data}/{file}", Reading())), count)
 
 
-def time_updates(model: torch.nn.Module, backward: Callable[[list[Pair]], None], batches: list[list[Pair]]) -> float:
-    """Mean seconds for an update. A short one first allocates the optimiser's state."""
-    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    optimizer = torch.optim.AdamW(trained, lr=1e-5, fused=True)
-
-    def update(batch: list[Pair]) -> None:
-        backward(batch)
-        torch.nn.utils.clip_grad_norm_(trained, 0.1)
-        optimizer.step()
-        if isinstance(model, SeqCo):
-            model.update_target()
-        optimizer.zero_grad()
-
-    update([(x[:20], y[:10]) for x, y in batches[0][:1]])
-    return sum(timed(lambda batch=batch: update(batch))[1] for batch in batches) / len(batches)  # type: ignore[misc]
+def trained(trainer: Any, flags: list[str], skipped: int) -> Result:
+    """The real trainer's mean seconds for an update, after the first lines of its log."""
+    with tempfile.TemporaryDirectory() as folder:
+        trainer.main([*flags, "--out", folder, "--valid-size", "1", "--max-length", "8", "--precision", "fp32"])
+        size = json.loads(Path(folder, "config.json").read_text())["settings"]["batch_size"]
+        lines = list(map(json.loads, Path(folder, "log.jsonl").read_text().splitlines()))[skipped:]
+    return {"seconds": sum(size / line["examples_per_second"] for line in lines) / len(lines)}
 
 
-def update_ours(data: str, device: str, file: str, size: int, updates: int, micro: int, pair: str = "") -> Result:
-    batches, bpe_seconds = batches_of(f"{data}/{file}", size, updates)
-    bart = load(BASE, device=device).bart
-    bart.set_dropout(0.1)
-    model, sampling = SeqCo(bart, {pair: 0.004} if pair else {}).to(device), []
+def update_ours(data: str, device: str, file: str, updates: int, micro: int, pair: str = "none") -> Result:
+    """On batches of 8. The first update, which allocates the optimiser's state, is not timed."""
+    import train_seqco
 
-    def backward(batch: list[Pair]) -> None:
-        x, y = zip(*sorted(batch, key=lambda example: len(example[0])))
-        gen: list[list[int]] = []
-        if model.needs_samples:  # bart-base has not learnt to stop, so the cap is the targets' mean length
-            noise = torch.rand(len(x), sum(map(len, y)) // len(y) - 2, device=device)
-            gen, seconds = timed(lambda: sample(bart.eval(), pad(x, PAD, device), noise))
-            sampling.append(seconds)
-        counts = {"nll": sum(map(len, y)), pair: len(x)}
-        for start in range(0, len(x), micro):
-            sums = model.train()(*(pad(rows[start : start + micro], PAD, device) for rows in (x, y, gen) if rows))
-            model.loss({name: total / counts[name] for name, total in sums.items()}).backward()
-
-    seconds = time_updates(model, backward, batches)
-    flops = sum(useful_flops(bart.config, len(x), len(y)) for batch in batches for x, y in batch) / updates
-    return {"seconds": seconds, "flops": flops, "bpe_seconds": bpe_seconds, "sampling": sum(sampling[1:]) / updates}
+    with tempfile.NamedTemporaryFile("w", suffix=".jsonl") as pairs:
+        pairs.write(
+            "\n".join(
+                json.dumps({"source": one.source, "target": one.targets[0]})
+                for one in sampled(data, file, 8 * (updates + 1))
+            )
+        )
+        pairs.flush()
+        # bart-base has not learnt to stop, so a sample is cut at a summary's usual length.
+        flags = (
+            f"--preset cnndm --init {BASE} --contrast {pair} --batch-size 8 --micro-batch-size {micro} --min-length 0"
+        )
+        flags += f" --steps {updates + 1} --log-every 1 --sample-length 50 --device {device}"
+        return trained(train_seqco, [*flags.split(), "--train", pairs.name, "--valid", pairs.name], skipped=1)
 
 
-def update_transformers(data: str, device: str, file: str, size: int, updates: int, micro: int) -> Result:
+def update_transformers(data: str, device: str, file: str, updates: int, micro: int) -> Result:
+    """On the batches of `update_ours`."""
     from transformers import AutoModelForSeq2SeqLM
 
-    batches, _ = batches_of(f"{data}/{file}", size, updates)
+    examples, encode = sampled(data, file, 8 * (updates + 1)), read_tokenizer(fetch(BASE)).encode
     model = AutoModelForSeq2SeqLM.from_pretrained(BASE, dropout=0.1, attention_dropout=0.1, activation_dropout=0.0)
-    model.to(device).train()
+    optimizer = torch.optim.AdamW(model.to(device).train().parameters(), lr=1e-5, fused=True)
+    batches = Batches([rough_length(one.source) for one in examples], 8, seed=0)
 
-    def backward(batch: list[Pair]) -> None:
-        for part in chunks(sorted(batch, key=lambda example: len(example[0])), micro):
+    def update(step: int) -> None:
+        batch = [(encode(examples[n].source, 1024), encode(examples[n].targets[0])) for n in batches[step]]
+        for part in chunks(batch, micro):
             x, y = pad([x for x, _ in part], PAD, device), pad([y for _, y in part], -100, device)
             share = sum(len(y) for _, y in part) / sum(len(y) for _, y in batch)
             (model(x, attention_mask=x != PAD, labels=y).loss * share).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 0.1)
+        optimizer.step()
+        optimizer.zero_grad()
 
-    return {"seconds": time_updates(model, backward, batches)}
-
-
-def useful_flops(config: BartConfig, source: int, target: int) -> float:
-    """Of an NLL update on one example with no padding: 2 for each multiply-add, and backward costs two forwards."""
-    width, feed_forward = config.width, 2 * config.width * config.hidden
-    encoder = source * (4 * width**2 + feed_forward + 2 * source * width)
-    decoder = target * (6 * width**2 + feed_forward + (2 * source + target) * width) + 2 * source * width**2
-    return 6 * (config.encoder_layers * encoder + config.decoder_layers * decoder + target * width * config.vocab_size)
+    update(1)
+    return {"seconds": timed(lambda: list(map(update, range(2, updates + 2))))[1] / updates}
 
 
-def peaks(data: str, device: str) -> Result:
-    """The most arithmetic, and the most reading of memory, that torch does here in a second."""
-    a, b, large = (torch.randn(shape, device=device) for shape in ((2048, 3072), (3072, 768), 2**27))
-    product, total = (min(timed(work)[1] for _ in range(20)) for work in (lambda: a @ b, large.sum))
-    return {"flops": 2 * 2048 * 3072 * 768 / product, "bytes": large.nbytes / total}
-
-
-def update_copynet(data: str, device: str, copy: str, folder: str) -> Result:
-    """The real trainer. With no copying, the vocabulary is cut to the others' output layer, the costly part."""
+def update_copynet(data: str, device: str, copy: str) -> Result:
+    """With no copying, the vocabulary is cut to the others' output layer, the costly part."""
     import train_copynet
 
-    flags = ["--preset", "squad-cpu", "--train", f"{data}/squad/train-v1.1.json.gz", "--out", folder, "--copy", copy]
-    flags += ["--steps", "120", "--log-every", "20", "--valid-size", "2", "--device", device, "--precision", "fp32"]
-    train_copynet.main(flags + ["--vocab-size", "1000", "--objective", "gold"] * (copy == "none"))
-    lines = [json.loads(line) for line in Path(folder, "log.jsonl").read_text().splitlines()][2:]
-    return {"seconds": sum(64 / line["examples_per_second"] for line in lines) / len(lines)}
+    flags = f"--preset squad-cpu --copy {copy} --steps 120 --log-every 20 --device {device}"
+    flags += " --vocab-size 1000 --objective gold" * (copy == "none")
+    return trained(train_copynet, [*flags.split(), "--train", f"{data}/squad/train-v1.1.json.gz"], skipped=2)
+
+
+def whole_command(data: str, device: str, words: list[str]) -> Result:
+    began = time.perf_counter()
+    output = python(*words, given=articles(data, 1)[0])
+    return {"seconds": time.perf_counter() - began, "tokens": [output]}
 
 
 if __name__ == "__main__":
     result = globals()[sys.argv[1]](**json.loads(sys.argv[2]))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    peak *= 1 if sys.platform == "darwin" else 1024
     peak = torch.cuda.max_memory_allocated() if torch.cuda.is_initialized() else peak
     print(json.dumps(result | {"gib": peak / 2**30}))

@@ -16,6 +16,12 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
+def no_curves(monkeypatch):
+    """The shared `runs`, and the trainers that are launched, still draw theirs."""
+    monkeypatch.setattr("seqco.common.running.log.Log.draw", lambda log: None)
+
+
+@pytest.fixture(autouse=True)
 def threads(request):
     """A tiny model is fastest on one. The processes that tests launch have one too, which keeps the last bits equal."""
     torch.set_num_threads(CORES if request.node.get_closest_marker("real") else 1)

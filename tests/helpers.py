@@ -25,7 +25,16 @@ TINY = {
 WORDS = "the a cat dog bird sat ran flew on under mat tree house quickly red old".split()
 # Real processes, forked from a server that has done the slow imports once.
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["torch._dynamo", "matplotlib.figure", "rouge_score.rouge_scorer", "sacrebleu", "pytest"])
+FORKS.set_forkserver_preload(
+    [
+        "torch._dynamo",
+        "matplotlib.figure",
+        "matplotlib.backends.backend_agg",
+        "rouge_score.rouge_scorer",
+        "sacrebleu",
+        "pytest",
+    ]
+)
 
 
 def write_pairs(path, count, seed=0):

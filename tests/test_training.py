@@ -90,7 +90,7 @@ def test_a_run_is_never_overwritten_or_changed(main, words, tmp_path):
 def test_the_toy_can_run_twice(kind, main, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for _ in range(2):
-        main([*TINY[kind], "--steps", "1", "--max-length", "6"])
+        main([*TINY[kind], "--steps", "1", "--max-length", "6", "--train-size", "50"])
     assert sorted(path.name for path in tmp_path.glob("runs/*")) == [f"{kind}-toy", f"{kind}-toy-2"]
     assert capsys.readouterr().out.count("n:500") == 2
 

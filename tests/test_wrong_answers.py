@@ -235,7 +235,7 @@ def test_init_asks_for_data_unless_its_run_was_a_toy(kind, runs, pairs, tmp_path
     [
         ("seqco", "--preset finetune --contrast-weight 0.5", ["--contrast-weight"]),
         ("seqco", "--contrast x-y=1 --contrast-weight 2 --sample-length 9", ["--contrast-weight", "--sample-length"]),
-        ("seqco", "--contrast none --momentum 0.9", ["--momentum"]),
+        ("seqco", "--preset toy-few --contrast none --momentum 0.9", ["--momentum"]),
         ("seqco", "--init x --layers 3 --beam 1 --length-penalty 2", ["--layers", "--length-penalty"]),
         ("seqco", "--contrast-weight 2 --momentum 0.9 --sample-length 9 --layers 3 --length-penalty 2", []),
         ("copynet", "--copy none --longest-span 3 --objective gold", ["--longest-span", "--objective"]),

@@ -71,7 +71,7 @@ def choose_settings(
         preset = typed.get("preset") or usual_preset(typed)
         base = presets[preset] | {"preset": preset}
     base["from_data"] = tuple(name for name in base.get("from_data", ()) if name not in typed)
-    chosen = settings(**base | typed)
+    chosen = settings(**base | settings.implied_by(typed) | typed)
     for message in idle_flags(typed, chosen.idle_flags()):
         notice(message)
     return chosen, saved

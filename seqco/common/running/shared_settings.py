@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -61,6 +62,11 @@ class Training(Flags):
     train_size: int | None = flag(None, "train on only so many of the examples, which --seed draws", low=1)
     tensorboard: bool = flag(False, "write the log for TensorBoard too, in the run folder")
     init_commit: str | None = None  # of a start that came from the hub
+
+    @staticmethod
+    def implied_by(typed: Mapping[str, Any]) -> dict[str, Any]:
+        """What these flags change of a preset, beyond themselves."""
+        return {}
 
     def idle_flags(self) -> dict[str, str]:
         """Groups of flags that can have no effect here, each under its reason."""
