@@ -19,7 +19,7 @@ import train_seqco
 pytestmark = pytest.mark.parametrize("kind", ["seqco", "copynet"])
 
 
-@pytest.fixture(params=["format-1", "format-2"])
+@pytest.fixture(params=["format-1", "format-2", "format-3"])
 def expected(request, kind, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "tests" / request.param, tmp_path / "copy"))
     with open(f"{kind}.json") as file:
