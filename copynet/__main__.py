@@ -58,11 +58,9 @@ def load(name: str, arguments: Namespace) -> Model:
     elif plot:
         check_new_picture(plot)
     model = Plotter(generator, plot) if plot and os.environ.get("RANK", "0") == "0" else generator
-    return (
-        dataclasses.replace(generator.quiz(arguments.pick_answers, arguments.most_questions), generator=model)
-        if is_quiz
-        else model
-    )
+    if not is_quiz:
+        return model
+    return dataclasses.replace(generator.quiz(arguments.pick_answers, arguments.most_questions), generator=model)
 
 
 def remember_tokenized(run: str, arguments: Namespace) -> None:

@@ -134,9 +134,8 @@ def candidates(
     with world.autocast():
         views = [target_views(seqco, *inputs) for inputs in passes]
     wanted = sorted({(place + shift) % examples for place in places for shift in shifts})
-    known = {
-        name: world.fetch([row for one in views for row in rows(one[name])], examples, wanted) for name in views[0]
-    }
+    mine = {name: [row for one in views for row in rows(one[name])] for name in seqco.view_names}
+    known = {name: world.fetch(mine[name], examples, wanted) for name in mine}
     remaining = iter(places)
     for here in (list(islice(remaining, len(x))) for x, *_ in passes):
         wanted_here = ([(place + shift) % examples for place in here] for shift in shifts)

@@ -93,12 +93,8 @@ class Generator(Model):
 
     def quiz(self, size: int, most: int | None = None) -> Quiz:
         check(self.needs_answers, "this run cannot ask about answers; drop --pick-answers, or name one that can")
-        return Quiz(
-            self,
-            self.vocabulary,
-            number("pick_answers", size),
-            most if most is None else number("most_questions", most),
-        )
+        most = most if most is None else number("most_questions", most)
+        return Quiz(self, self.vocabulary, number("pick_answers", size), most)
 
     def using(self, options: Options, show_spans: bool = False) -> "Generator":
         decoding = dataclasses.replace(self.decoding, **given(Decoding, options))

@@ -61,6 +61,8 @@ OPAQUE = regex.compile(
     | ["“]([^"“”]{1,60}?)[,.]?["”]"""
 )
 LINE_START = regex.compile(r"(?:[-*+•]|\(?(?:\d{1,3}(?:\.\d+)*|[a-zA-Z])[.)]|\d+(?:\.\d+)+(?= \p{Lu}))\s+")
+SMALL_WORDS, VERBAL = regex.compile(r"( \p{Ll}{1,4}){1,2} "), ("ly", "ing", "ed")
+Span = tuple[int, int]
 REACH = 500  # characters of an endless sentence that are kept on each side of its answer
 
 
@@ -90,36 +92,36 @@ def picks(paragraph: str, vocabulary: Vocabulary, bold: regex.Pattern = NO_TERMS
                     yield Example(sentence[first:last], answer=answer, answer_start=start - first)
 
 
-def whole_spans(sentence: str, vocabulary: Vocabulary, bold: regex.Pattern) -> list[tuple[int, int]]:
-    spans, owner = [], {n: found.span(1) for found in OPAQUE.finditer(sentence) for n in range(*found.span())}
-    for found in bold.finditer(sentence):
-        owner |= {n: found.span() for n in range(*found.span()) if n not in owner}
-        spans.append(found.span())
-    position, doubtful = 0, -99
+def whole_spans(sentence: str, vocabulary: Vocabulary, bold: regex.Pattern) -> list[Span]:
+    """Nothing is taken out of a quotation, an address or a term; but a name may have a term in it."""
+    terms = {found.span() for found in bold.finditer(sentence)}
+    owner = {n: span for span in terms for n in range(*span)}
+    owner |= {n: found.span(1) for found in OPAQUE.finditer(sentence) for n in range(*found.span())}
+    spans = set(terms)
+    for span, is_name in candidates(sentence, vocabulary, set(owner.values())):
+        inside = {owner.get(span[0]), owner.get(span[1] - 1)}
+        if inside == {None} or span in inside or (is_name and not terms.isdisjoint(inside)):
+            spans.add(span)
+    whole = sorted((span for span in spans if is_whole(sentence, *span)), key=lambda span: (span[0], -span[1]))
+    return [span for before, span in zip([(0, 0), *whole], whole) if span[0] >= before[1]]
+
+
+def candidates(sentence: str, vocabulary: Vocabulary, set_apart: set[Span]) -> Iterator[tuple[Span, bool]]:
+    """Each with whether it is a name. A capital alone does not make one of an ordinary word, or of a first word."""
+    position, title = 0, None
     while found := PICK.search(sentence, position):
         (start, position), word = found.span(), regex.split(r"\W", found[0])[0]
-        if found["name"]:
-            opens = not regex.search(
-                r"[\w,;)%] \(?$", sentence[max(0, start - 3) : start]
-            )  # so it has a capital anyway
-            is_ordinary = (
-                word.istitle() and word.lower() in vocabulary.index and word.lower() not in vocabulary.spellings
-            )
-            is_known = word.lower() in vocabulary.spellings or not word.istitle()
-            if opens and is_opener(word) and not found[0].startswith(f"{word}.") and owner.get(start) != found.span():
-                position = start + len(word)
-                continue
-            if found[0] == word and (is_ordinary or (opens and not is_known)):
-                doubtful = -99 if opens else position  # perhaps the start of a title, as in Gone with the Wind
-                continue
-            in_title = start - doubtful < 12 and regex.fullmatch(r"( \p{Ll}{1,4}){1,2} ", sentence[doubtful:start])
-            if in_title or (opens and is_ordinary and word.endswith(("ly", "ing", "ed"))):
-                continue
-        inside = owner.get(start), owner.get(position - 1)
-        if inside == (None, None) or (start, position) in inside or (found["name"] and set(inside) & set(spans)):
-            spans.append((start, position))
-    spans = [span for span in sorted(set(spans), key=lambda span: (span[0], -span[1])) if is_whole(sentence, *span)]
-    return [span for before, span in zip([(0, 0), *spans], spans) if span[0] >= before[1]]
+        is_first = not regex.search(r"[\w,;)%] \(?$", sentence[max(0, start - 3) : start])
+        is_known = word.lower() in vocabulary.spellings or not word.istitle()
+        is_ordinary = not is_known and word.lower() in vocabulary.index
+        if not found["name"]:
+            yield found.span(), False
+        elif is_first and is_opener(word) and not found[0].startswith(f"{word}.") and found.span() not in set_apart:
+            position = start + len(word)
+        elif found[0] == word and (is_ordinary or (is_first and not is_known)):
+            title = None if is_first else SMALL_WORDS.match(sentence, position)  # it may go on: Gone with the Wind
+        elif not (title and title.end() == start) and not (is_first and is_ordinary and word.endswith(VERBAL)):
+            yield found.span(), True
 
 
 def is_opener(word: str) -> bool:

@@ -144,9 +144,7 @@ def asks_questions(first: Sequence[Example], is_named: bool) -> bool:
 def measure(corpus: Corpus, questions: bool, tokenized: bool = False) -> dict[str, Any]:
     """The settings that `--preset own-data` takes from the data."""
     pairs = ((encode_source(one, 400, tokenized).words, target_words(one, tokenized)) for one in corpus.sample(500_000))
-    source, target = (
-        int(words * 1.25) + 5 for words in np.percentile([list(map(len, one)) for one in pairs], 99, axis=0)
-    )
+    source, target = (int(words * 1.25) + 5 for words in np.percentile([(len(x), len(y)) for x, y in pairs], 99, 0))
     batch_size = 64 if len(corpus) > 5000 else 16
     per_epoch = math.ceil(len(corpus) / batch_size)
     steps = min(max(4 * per_epoch, 600), 30 * per_epoch)

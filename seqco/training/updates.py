@@ -47,10 +47,10 @@ class Updates:
         gen = [drawn[index] for index in examples] if drawn else gen
         passes = micro_batches([x, y, gen] if gen else [x, y], settings.micro_batch_size, PAD, world.device)
         others = candidates(self.seqco, passes, len(batch), settings.negatives, world)
+        # The arguments of `forward`: x, y, ŷ or None, and any candidates.
         inputs = ([*tokens, *[None] * (not gen), *more.values()] for tokens, more in zip(passes, others))
-        return update_of(
-            inputs, len(passes), batch, sum(map(len, y)), seed_from(settings.seed, step, world.rank), world
-        )
+        seed = seed_from(settings.seed, step, world.rank)
+        return update_of(inputs, len(passes), batch, sum(map(len, y)), seed, world)
 
 
 def sequences(

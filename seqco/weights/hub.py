@@ -33,9 +33,8 @@ def fetch(name: str, commit: str | None = None) -> Path:
             warnings.warn(f"the cache never fetched generation_config.json of {name}, {fix}", stacklevel=1)
         return Path(cached).parent
     fix = "check the name and revision" if status == 404 else "check the name and network"
-    fix = (
-        "check the name; if it is gated or private, get access and run `hf auth login`" if status in (401, 403) else fix
-    )
+    if status in (401, 403):
+        fix = "check the name; if it is gated or private, get access and run `hf auth login`"
     raise UserError(f"{name} is no folder, and fetching it failed ({f'HTTP {status}' if status else cause}); {fix}")
 
 

@@ -1,38 +1,29 @@
 """What `generate` reads: one file of examples, or files and folders in which each text file is one document."""
 
 import hashlib
-import os
 import re
-import stat
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
 from seqco.common.cli.errors import UserError, check, explain, notice
-from seqco.common.reading.examples import Example, input_row, kind_of
-from seqco.common.reading.lines import MAX_RECORD, STDIN, TextFile
-from seqco.common.reading.other_formats import format_of
+from seqco.common.reading.examples import Example, kind_of
+from seqco.common.reading.lines import MAX_RECORD, TextFile
+from seqco.common.reading.listing import documents_in, is_stored, place_on_disk
 from seqco.common.reading.prose import markdown_prose, plain_prose
 
-DOCUMENT = re.compile(r"(?i).*\.(txt|md|markdown)(\.gz)?")
 MARKDOWN = re.compile(r"(?i)\.(md|markdown)(\.gz)?$")
-AGAIN = "second names, or outputs of this command"
 FAILED = "failed"
 RETRY = ". With --out, add --resume to that: it reads only the files that failed so, and leaves the others as they are"
+Reader = Callable[[str], Iterable[Example]]
 
 
 class Inputs:
     """Can be read again and again, unless it is a pipe. A document comes as its name alone, until it is `loaded`."""
 
     def __init__(
-        self,
-        names: Sequence[str],
-        as_documents: bool,
-        encoding: str | None,
-        read: Callable[[str], Iterable[Example]],
-        own: Sequence[Path] = (),
+        self, names: Sequence[str], as_documents: bool, encoding: str | None, read: Reader, own: Sequence[Path] = ()
     ) -> None:
         self.seen = set(filter(None, [*map(place_on_disk, own), place_on_disk(1)]))  # 1 is standard output
         self.names = [name for name in names if place_on_disk(Path(name)) not in self.seen] if names else ["-"]
@@ -50,32 +41,8 @@ class Inputs:
         """Each with its name in the table: a lone folder's are relative to it."""
         if not path.is_dir():
             return [(str(path), path)]
-        found, left_out, waiting, links = [], defaultdict[str, list[Path]](list), [path], list[Path]()
-        while waiting or links:  # links come last, so that what has a name of its own is listed under that
-            entry = (waiting or links).pop()
-            if (place := place_on_disk(entry)) in self.seen:
-                left_out[AGAIN].append(entry)
-            elif os.path.isdir(entry):
-                try:
-                    for child in (child for child in sorted(entry.iterdir()) if child.name[0] != "."):
-                        (links if os.path.islink(child) else waiting).append(child)
-                except OSError as error:
-                    self.fail(str(entry), error)
-            elif not place and os.path.exists(entry):
-                left_out["pipes or devices"].append(entry)
-            elif DOCUMENT.fullmatch(entry.name):
-                found.append(entry)
-            elif not place:
-                self.fail(str(entry), UserError(f"{entry} leads nowhere, or cannot be opened; repair or remove it"))
-            else:
-                left_out[entry.suffix.lower() or "without a suffix"].append(entry)
-            self.seen.update([place] if place else [])
-        for kind, names in sorted(left_out.items()):
-            example = format_of(first := min(names))[0] or first
-            notice(f"{path}: left out {len(names):,} {kind}; for one, {example}")
-        check(found or AGAIN in left_out, f"{path} has no .txt or .md file; save the documents as text")
-        named = [(str(file.relative_to(path) if len(self.names) == 1 else file), file) for file in found]
-        return sorted(named, key=lambda one: natural_order(one[0]))
+        found = documents_in(path, self.seen, self.fail)
+        return [(str(file.relative_to(path) if len(self.names) == 1 else file), file) for file in found]
 
     def __iter__(self) -> Iterator[Example]:
         if not self.as_documents:
@@ -88,9 +55,7 @@ class Inputs:
                 yield listed if not self.is_pipe or is_stored(path) else self.loaded(listed, is_due=True)
                 continue
             for one in self.read(str(path)):
-                cells = {
-                    f"{key} (input)" if key.strip().lower() == "file" else key: v for key, v in input_row(one).items()
-                }
+                cells = {key + " (input)" * (key.strip().lower() == "file"): cell for key, cell in one.record.items()}
                 yield one._replace(record={"file": name, **cells})
 
     def name_of(self, example: Example) -> str | None:
@@ -134,32 +99,11 @@ class Inputs:
         self.failed.add(name)
 
 
-def place_on_disk(path: Path | int) -> tuple[int, int] | None:
-    """The same under all the names of a file or a folder. A pipe, or what is missing, has none."""
-    with suppress(OSError):
-        found = os.stat(path)
-        return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode) else None
-    return None
-
-
-def is_stored(path: Path) -> bool:
-    """Anything but a pipe."""
-    return path != STDIN and (bool(place_on_disk(path)) or not os.path.exists(path))
-
-
-def natural_order(name: str) -> tuple[list[list[str]], str]:
-    """As a file manager has it: 2 before 10, whatever the case, and a name before those that it starts."""
-    parts = (re.split(r"([0-9]+)", piece) for part in Path(name.casefold()).parts for piece in os.path.splitext(part))
-    return [[piece.zfill(40) if n % 2 else piece for n, piece in enumerate(part)] for part in parts], name
-
-
 def document(file: TextFile) -> str:
     parts, size = [], 0
     for line in file.lines():
-        check(
-            (size := size + len(line) + 1) <= MAX_RECORD,
-            f"{file} is over the limit of {MAX_RECORD:,} characters; split it",
-        )
+        size += len(line) + 1
+        check(size <= MAX_RECORD, f"{file} is over the limit of {MAX_RECORD:,} characters; split it")
         parts.append(line)
     return "\n".join(parts)
 

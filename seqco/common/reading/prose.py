@@ -47,9 +47,7 @@ def plain_prose(text: str) -> str:
 def markdown_prose(text: str) -> tuple[str, tuple[str, ...]]:
     """Its paragraphs and lists, and what they have in bold. No heading, table, image or block of code."""
     if not importlib.util.find_spec("markdown_it"):
-        notice(
-            "Markdown is read as plain text, markup and all; for its prose, run `pip install markdown-it-py`", once=True
-        )
+        notice("Markdown is read as it is, markup and all; for its prose, run `pip install markdown-it-py`", once=True)
         return plain_prose(text), ()
     from markdown_it import MarkdownIt
 

@@ -29,9 +29,8 @@ def draw_curves(log: Log, file: Path) -> None:
     def style(name: str) -> dict[str, Any]:
         return {"label": name.removeprefix("valid/"), "linestyle": "--" if name.endswith("mismatched") else "-"}
 
-    draw(
-        [(panel_of(name), log, name, style(name)) for name in dict.fromkeys(key for line in log for key in line)], file
-    )
+    names = dict.fromkeys(name for line in log for name in line)
+    draw([(panel_of(name), log, name, style(name)) for name in names], file)
 
 
 def draw_sides(sides: Sequence[Sequence[str]], file: Path) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shlex
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -34,9 +35,8 @@ def kept_record(run: Path) -> dict[str, Any]:
         record = json.loads((run / "test.json").read_bytes())
         return {key: record[key] for key in ("test_set", "tokenized", "examples")}
     except (OSError, ValueError, KeyError, TypeError):
-        fix = f"python train_{config['kind']}.py --out {run} --resume" + " --test FILE" * bool(
-            config["settings"]["train"]
-        )
+        test = " --test FILE" * bool(config["settings"]["train"])  # a toy has its own
+        fix = f"python train_{config['kind']}.py --out {shlex.quote(str(run))} --resume{test}"
         raise UserError(f"{run} has no test scores; make them with: {fix}") from None
 
 

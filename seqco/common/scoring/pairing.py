@@ -8,11 +8,11 @@ from pathlib import Path
 from seqco.common.cli.errors import UserError, check, notice
 from seqco.common.cli.output_table import csv_cell, unescaped
 from seqco.common.reading.corpus import scorable
-from seqco.common.reading.documents import natural_order
 from seqco.common.reading.examples import Example, aligned, input_row, kind_of, read_examples
 from seqco.common.reading.fields import Wanted, listed
 from seqco.common.reading.json_shapes import STARTS_JSON
 from seqco.common.reading.lines import TextFile
+from seqco.common.reading.listing import natural_order
 from seqco.common.scoring.scores import check_length
 
 SOURCE = "source text"  # whatever its column is called
