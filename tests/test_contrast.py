@@ -7,7 +7,7 @@ from helpers import our_copy, random_batch, reference_bart, their_logits
 from seqco import SimilarityLoss, check_collapse
 from seqco.bart import EOS, PAD, Bart, BartConfig
 from seqco.common.running.processes import World
-from seqco.contrast import PAIRS, SeqCo
+from seqco.contrast import PAIRS, SeqCo, View
 from seqco.negatives import SeqCoWithNegatives, candidates
 from seqco.speed.thrift import speed_up
 from seqco.training.collapse import collapse_check, retrieval, similarities, tell_of_collapse
@@ -206,3 +206,16 @@ def test_what_is_built():
     heads = [*seqco.contrast.projection.parameters(), *seqco.similarity.parameters()]
     assert sum(weight.numel() for weight in heads) == 12_592_128
     assert not hasattr(seqco.target_bart, "decoder")
+
+
+def test_the_public_loss_sends_no_gradient_to_the_targets_states():
+    online, target = (torch.randn(2, 3, 4, 8, requires_grad=True) for _ in range(2))
+    SimilarityLoss(8, 2)(online, target, torch.ones(2, 3, 4)).sum().backward()
+    assert online.grad.any() and target.grad is None
+
+
+@torch.no_grad()
+def test_an_aligned_start_rebuilds_a_text_from_its_own_tokens():
+    torch.manual_seed(0)
+    view = View(torch.nn.functional.normalize(torch.randn(3, 9, 96), dim=-1), torch.ones(3, 9, dtype=torch.bool))
+    assert (SimilarityLoss(96, 2, negatives=1).similarity(view, view) > 0.99).all()

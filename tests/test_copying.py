@@ -205,3 +205,10 @@ def test_a_tidy_question(seed, beam):
     for words in (one.words for one in ranked):
         assert not {"c", CONTROL_WORDS[UNKNOWN]} & set(words) and all(map(str.__ne__, words, words[1:]))
     assert ranked
+
+
+@pytest.mark.parametrize("penalty", [0, 2])
+def test_finished_hypotheses_are_ranked_by_the_length_penalty(penalty):
+    [found] = search(build(), VOCABULARY, sources_of("a x c"), Decoding(50, penalty, max_length=3))
+    scores = [one.log_prob / len(one.words) ** penalty for one in found]
+    assert scores == sorted(scores, reverse=True) and len({len(one.words) for one in found}) == 3

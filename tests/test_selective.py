@@ -70,3 +70,11 @@ def test_base_forms_by_hand():
     assert [base_form(word, known) for word in words] == ["hope", "stop", "carry", "walk", "reach", "take", None, None]
     source = with_base_forms(encode_source(Example("United walked"), 100, False), known)
     assert (source.tokens, source.origins) == (["united", "walked", "walk"], (1,))
+
+
+@torch.no_grad()
+def test_the_memory_counts_the_words_that_were_written():
+    model = build("span")
+    source, memory = model.encode(*VOCABULARY.tensors([source_of("x y z")], torch.device("cpu")))
+    memory, _ = model.read(torch.tensor([VOCABULARY.ids_of("xqzx")]), memory, source)
+    assert model.parts(memory)[2][0].tolist() == [[1, 0, 0], [1, 0, 0], [1, 0, 1], [2, 0, 1]]

@@ -1,6 +1,7 @@
 """Both trainers, inside the test's own process. test_processes.py starts real ones."""
 
 import dataclasses
+import itertools
 import json
 import math
 import shutil
@@ -17,6 +18,7 @@ import train_seqco
 from seqco.common.cli.parser import flag_name, with_tuples
 from seqco.common.running.batches import Batches
 from seqco.common.running.log import Log
+from seqco.common.running.validation import Validator
 
 TRAINERS = {"seqco": train_seqco, "copynet": train_copynet}
 both = pytest.mark.parametrize("kind", TRAINERS)
@@ -277,3 +279,45 @@ def test_samples_drawn_ahead_are_those_of_the_model_at_that_time(pairs, tmp_path
     assert terms("a", "--learning-rate", "0") == terms("b", "--learning-rate", "0", "--sample-every", "3")
     fresh, stale = terms("c"), terms("d", "--sample-every", "3")
     assert fresh[0] == stale[0] and fresh[1:] != stale[1:]
+
+
+@both
+def test_only_bad_gradients_in_a_row_end_a_run(main, words, tmp_path, monkeypatch):
+    norms = itertools.cycle([math.nan] * 9 + [1.0])
+    monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", lambda *_: torch.tensor(next(norms)))
+    main([*words, "--steps", "13"])
+    assert [line["grad_norm"] for line in read_log(tmp_path / "run")].count(None) == 12
+
+
+def test_validation_decides_the_best_checkpoint_and_the_rate(pairs, tmp_path, monkeypatch):
+    scores = iter([0, 5, 7, 6, 1, 2])  # the first is the rehearsal's
+    monkeypatch.setattr(Validator, "score", lambda *_: ({"rouge2": next(scores)}, ""))
+    flags = "--steps 5 --valid-every 1 --patience 1 --warmup 0 --learning-rate 0.008".split()
+    train_copynet.main([*TINY["copynet"], *flags, "--train", pairs, "--out", str(tmp_path)])
+    assert [line["learning_rate"] for line in read_log(tmp_path)] == [0.008, 0.008, 0.008, 0.004, 0.002]
+    assert torch.load(tmp_path / "best.pt")["step"] == 2
+
+
+@both
+def test_dropout_differs_between_updates_and_between_processes(kind, main, words, monkeypatch):
+    seeds = set()
+
+    def train(run, settings, world):
+        updates = next(one for one in TRAINERS[kind].set_up(run, settings, world) if hasattr(one, "longest"))
+        for rank in (0, 1):
+            updates.world = dataclasses.replace(world, rank=rank)
+            seeds.update(updates[step].seed for step in (1, 2))
+
+    monkeypatch.setattr(TRAINERS[kind], "train", train)
+    main(words)
+    assert len(seeds) == 4
+
+
+@both
+def test_an_extended_run_drops_test_scores_that_it_has_outgrown(main, words, pairs, tmp_path, monkeypatch):
+    main([*words, "--test", pairs])
+    monkeypatch.setattr(Validator, "conclude", lambda _: None)  # as if it were killed before its test
+    monkeypatch.setattr(Log, "is_best", lambda *_: True)
+    for steps, is_kept in (("3", True), ("4", False)):
+        main([*words, "--resume", "--steps", steps])
+        assert (tmp_path / "run/test.json").exists() == is_kept
