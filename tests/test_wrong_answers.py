@@ -57,12 +57,12 @@ def test_a_held_out_source_takes_all_its_rows(seed):
     assert sorted([*data.train, *data.valid]) == sorted(examples) and 0 <= len(data.valid) - len(examples) // 10 < 6
 
 
-def test_a_paragraph_is_held_out_whole_and_one_source_is_too_few():
+def test_a_paragraph_is_held_out_whole_and_one_source_is_told_of(capsys):
     examples = [Example(f"p{n}", (f"{n} {part}",)) for n in range(20) for part in "abc"]
     data = load_data(["x"], None, None, 99, lambda _: examples, lambda one: one._replace(source=one.targets[0]))
     assert len(data.valid) == 6 and len({one.source.split()[0] for one in data.valid}) == 2
-    with pytest.raises(ValueError, match="one source.*--valid"):
-        load_data(["x"], None, None, 99, lambda _: examples[:3])
+    assert len(load_data(["x"], None, None, 99, lambda _: examples[:3]).valid) == 1
+    assert capsys.readouterr().err.count("share one source") == 1
 
 
 def test_shared_sources_are_counted(runs, pairs, capsys):

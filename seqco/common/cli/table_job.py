@@ -56,7 +56,8 @@ class TableJob:
         if not job:
             return done, range(done), False, {}
         stale = {n for n, one in enumerate(islice(self.examples, done)) if not self.inputs.is_unchanged(one, digests)}
-        return done, stale, True, {name: encoding for name in self.inputs.documents if digests.get(name) != FAILED}
+        others = self.inputs.documents if encoding != self.inputs.encoding else ()
+        return done, stale, True, {name: encoding for name in others if digests.get(name) != FAILED}
 
     def make_again(self, stale: Collection[int], is_vouched: bool) -> None:
         """Without a ledger, as in an earlier release's table, a row must come out as it was, unless it was empty."""

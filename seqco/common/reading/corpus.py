@@ -110,7 +110,10 @@ def load_data(
             notice(f"{shared:,} of {len(examples):,} {flag} examples share a source with --train; remove them")
     choose = random.Random(0)  # not --seed: runs that are compared must validate on the same examples
     if not valid:
-        groups = sources if began_in_format > 2 else np.arange(len(train))  # older runs held out single rows
+        check(len(train) > 1, "one training example is too few to hold any out; add more, or give --valid")
+        if is_one_source := sources.min() == sources.max():
+            notice("all examples share one source, so validation sees what training saw; add others, or give --valid")
+        groups = np.arange(len(train)) if is_one_source or began_in_format < 3 else sources  # older runs take rows
         valid = scorable("--train", held_out(train, groups, min(valid_size, max(1, len(train) // 10)), choose))
         notice(f"no --valid file: holding out {len(valid):,} training examples")
     return Data(train, choose.sample(valid, min(valid_size, len(valid))), test)
@@ -140,7 +143,6 @@ def held_out(train: Corpus, sources: np.ndarray, count: int, choose: random.Rand
 
     commonest = rows_of(ordered[int(half)])  # if any has over half
     count = min(count, len(train) - commonest)
-    check(count, "the training examples have one source, too few to hold any out; add more, or give --valid")
     examples, held = [], set()
     while count > 0:
         key = sources[index := choose.randrange(len(train))]

@@ -33,6 +33,7 @@ class Inputs:
         self.is_pipe = not all(map(is_stored, map(Path, self.names)))
         self.seen.update(filter(None, map(place_on_disk, filter(Path.is_file, map(Path, self.names)))))
         self.files = [found for name in self.names for found in self.files_in(Path(name))] if self.as_documents else []
+        self.seen.clear()
         self.documents = {name: path for name, path in self.files if kind_of(path) == "unknown"}
         self.encodings: dict[str, str | None] = {}  # of the documents that `encoding` is not for
         self.digests: dict[str, str] = {}  # of those that have been loaded

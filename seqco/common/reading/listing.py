@@ -16,7 +16,7 @@ DOCUMENT = re.compile(r"(?i).*\.(txt|md|markdown)(\.gz)?")
 AGAIN = "second names, or outputs of this command"
 
 
-def documents_in(folder: Path, seen: set[tuple[int, int]], fail: Callable[[str, Exception], None]) -> list[Path]:
+def documents_in(folder: Path, seen: set[int], fail: Callable[[str, Exception], None]) -> list[Path]:
     """Those whose `place_on_disk` has not been `seen`, to which they are added."""
     found, left_out, waiting, links = [], defaultdict[str, list[Path]](list), [folder], list[Path]()
     while waiting or links:  # links come last, so that what has a name of its own is listed under that
@@ -27,7 +27,7 @@ def documents_in(folder: Path, seen: set[tuple[int, int]], fail: Callable[[str, 
             left_out["pipes or devices"].append(entry)
         elif os.path.isdir(entry):
             try:
-                for child in (child for child in sorted(entry.iterdir()) if child.name[0] != "."):
+                for child in (child for child in sorted(entry.iterdir(), key=str) if child.name[0] != "."):
                     (links if os.path.islink(child) else waiting).append(child)
             except OSError as error:
                 fail(str(entry), error)
@@ -44,11 +44,13 @@ def documents_in(folder: Path, seen: set[tuple[int, int]], fail: Callable[[str, 
     return sorted(found, key=lambda path: natural_order(str(path)))
 
 
-def place_on_disk(path: Path | int) -> tuple[int, int] | None:
+def place_on_disk(path: Path | int) -> int | None:
     """The same under all the names of a file or a folder. A pipe, or what is missing, has none."""
     with suppress(OSError):
         found = os.stat(path)
-        return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode) else None
+        return (
+            found.st_dev << 128 | found.st_ino if stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode) else None
+        )
     return None
 
 
@@ -57,7 +59,7 @@ def is_stored(path: Path) -> bool:
     return path != STDIN and (bool(place_on_disk(path)) or not os.path.exists(path))
 
 
-def natural_order(name: str) -> tuple[list[list[str]], str]:
+def natural_order(name: str) -> str:
     """As a file manager has it: 2 before 10, whatever the case, and a name before those that it starts."""
-    parts = (re.split(r"([0-9]+)", piece) for part in Path(name.casefold()).parts for piece in os.path.splitext(part))
-    return [[piece.zfill(40) if n % 2 else piece for n, piece in enumerate(part)] for part in parts], name
+    numbered = re.sub("0*([0-9]+)", lambda found: f"{len(found[1]):03}{found[1]}", name.casefold())
+    return "\1".join(os.path.splitext(numbered)).replace(os.sep, "\0")

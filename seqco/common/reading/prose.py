@@ -7,7 +7,7 @@ import regex
 
 from seqco.common.cli.errors import notice
 
-QUOTE = regex.compile(r"(?:\s*>(?![\d=]))*")
+QUOTE = regex.compile(r"^(?:\s*>(?![\d=]))+")
 # A heading or its underlining, an item of a list, a row of a table, or a blank line.
 STARTS_BLOCK = regex.compile(r"#|[-*+•|]\s|\d{1,3}[.)]\s|[-=_*]*$")
 TIME, SPEAKER = (
@@ -25,23 +25,28 @@ EXTRAS = regex.compile(
 
 def plain_prose(text: str) -> str:
     """The lines of a wrapped paragraph are joined. Titles, items of lists and speakers keep their own."""
-    quotes = [QUOTE.match(line) for line in text.splitlines()]
-    lines = [(quote[0].count(">"), quote.string[quote.end() :].strip()) for quote in quotes]
-    is_dialogue = sum(bool(TURN.match(line)) and not line[0].islower() for _, line in lines) > 1
+    lines = [unquoted(line) if ">" in line else (0, line.strip()) for line in text.splitlines()]
+    is_dialogue = sum(":" in line and bool(TURN.match(line)) and not line[0].islower() for _, line in lines) > 1
     parts: list[str] = []
     first, before, depth = "", "", 0  # the first and the last line of what is being joined
     for quoted, line in lines:
-        is_turn = TURN.match(line) and (TURN.match(first) or (is_dialogue and not line[0].islower()))
+        is_turn = ":" in line and TURN.match(line) and (TURN.match(first) or (is_dialogue and not line[0].islower()))
         is_title = before is first and line[:1].isupper() and 1.5 * len(before) < len(line) and TITLE.fullmatch(before)
         is_closed = not before.strip("-=_*") or before[0] in "#|" or quoted != depth
         if is_closed or is_turn or is_title or STARTS_BLOCK.match(line):
             parts += ["\n", first := line]
-        elif not regex.search(r"\w[-‐\xad]$", before[-2:]) or regex.match(r"(and|or|to) ", line):
+        elif before[-1] not in "-‐\xad" or not before[-2:-1].isalnum() or regex.match(r"(and|or|to) ", line):
             parts += [" ", line]
         else:  # a word that the line's end broke. Before a capital or a digit, the hyphen is its own
             parts[-1:] = [before[:-1] if before[-2].isalpha() and line[0].islower() else before, line]
         before, depth = line, quoted
     return "".join(parts).strip()
+
+
+def unquoted(line: str) -> tuple[int, str]:
+    """How deeply it is quoted, and its text."""
+    text = QUOTE.sub("", line)
+    return line.count(">") - text.count(">"), text.strip()
 
 
 def markdown_prose(text: str) -> tuple[str, tuple[str, ...]]:
