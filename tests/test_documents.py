@@ -47,7 +47,7 @@ def test_a_folder_gives_a_row_for_each_document(kind, suffix, runs, tmp_path, ca
 
 
 def test_wrapped_lines(tmp_path, capsys):
-    path = write(tmp_path / "x.txt", "The mill shut after a\nflood. The town hired\nforty people.\n")
+    path = write(tmp_path / "x.txt", "The mill\xa0shut after a\nflood. The town hired\nforty people.\n")
     MAINS["seqco"](["generate", "lead-1", path])
     printed = capsys.readouterr()
     assert printed.out.count("\n") == 3 and "--documents" in printed.err

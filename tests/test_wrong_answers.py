@@ -6,6 +6,7 @@ import json
 import os
 import random
 import shutil
+import unicodedata
 
 import numpy as np
 import pyarrow
@@ -105,6 +106,7 @@ def test_a_table_sorted_anew_is_paired_by_its_content(kind, columns, suffix, tmp
                 file.writelines(json.dumps(row) + "\n" for row in kept)
         return f"t.{suffix}"
 
+    rows[2]["text"] = unicodedata.normalize("NFD", rows[2]["text"])
     assert rouge(kind, "score", table(rows[::-1]), references) == 100
     if columns != "Body":  # which nothing marks as the source
         other = table([*rows[:2], rows[2] | {"text": "Another.", "id": 9}])
@@ -158,6 +160,11 @@ def test_a_list_in_a_cell_is_a_list(spell, tmp_path):
         csv.writer(file).writerows([["text", "summary"], [spell(items), spell(items)], ["['a'] or ['b']", "[1]"]])
     found = [one[:2] for one in read_examples("x.csv", Reading())]
     assert found == [(" ".join(items), tuple(items)), ("['a'] or ['b']", ("[1]",))]
+
+
+def test_a_list_with_curly_quotes_is_told_of(tmp_path, capsys):
+    MAINS["seqco"](["evaluate", "lead-1", write(tmp_path / "x.tsv", "text\tsummary\nIt rained so hard.\t[‘a’, ‘b’]\n")])
+    assert "looks like a list" in capsys.readouterr().err
 
 
 @both

@@ -106,7 +106,7 @@ def document(file: TextFile) -> str:
         size += len(line) + 1
         check(size <= MAX_RECORD, f"{file} is over the limit of {MAX_RECORD:,} characters; split it")
         parts.append(line)
-    return "\n".join(parts)
+    return "\n".join(parts).replace("\xa0", " ")
 
 
 def looks_wrapped(examples: Sequence[Example]) -> bool:

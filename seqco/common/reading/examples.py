@@ -127,6 +127,8 @@ def unspelt(value: Any) -> Any:
             return json.loads(value)
         with suppress(ValueError, SyntaxError):
             return list(map(ast.literal_eval, re.findall(QUOTED, value)))
+    elif type(value) is str and value[:1] + value[-1:] == "[]" and re.search("['\"’”], ['\"‘“]", value):
+        notice("a cell looks like a list, but its quotes are broken or curly, so it is read as one text", once=True)
     return value
 
 

@@ -1,6 +1,7 @@
 """What `score` reads: references that may have no sources, and a system's outputs, each with its own reference."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from pathlib import Path
@@ -94,7 +95,8 @@ def by_content(rows: Sequence[Example], examples: Sequence[Example]) -> list[Exa
 def identifying(example: Example) -> dict[str, str]:
     """Its cells' words alone, which is what survives a table and a spreadsheet."""
     cells = {name.strip().casefold(): value for name, value in input_row(example).items()} | {SOURCE: example.source}
-    return {name: " ".join(re.findall(r"\w+", csv_cell(value).casefold())) for name, value in cells.items()}
+    texts = {name: unicodedata.normalize("NFKC", csv_cell(value)).casefold() for name, value in cells.items()}
+    return {name: " ".join(re.findall(r"\w+", text)) for name, text in texts.items()}
 
 
 def plain_lines(name: str, encoding: str | None, count: int) -> list[Example]:
