@@ -8,8 +8,6 @@ The plan was fixed before any test score was read.
 - A tuned system may take as long as negatives do, so NLL makes 2.8 times as many updates, and the paper's loss 1.4.
 - The comparison that counts is negatives against tuned NLL, by a test over seeds and examples: on the toy with
   40 pairs, where the aim is +8, and on compression, where it is +2, each with p < 0.05. The rest only describes.
-To save time, that plan lost the toy with 600 pairs. Before any run on compression, it shrank there from 2,000 pairs
-and four systems to what is below.
 """
 
 import argparse
@@ -42,8 +40,8 @@ SETTINGS = [  # flags, and the share of the time that is used
 TUNING_SEED = 100
 STAGES = [  # task, updates with negatives, pairs that it is tuned on, settings tried, pairs that it is scored on, seeds
     ("toy", 450, 40, 8, (40, 25), 5),
-    ("toy", 450, 150, 4, (150,), 5),
-    ("compression", 450, 500, 3, (500,), 3),
+    ("toy", 450, 150, 4, (150, 600), 5),
+    ("compression", 900, 2000, 4, (2000,), 3),
 ]
 
 
@@ -73,8 +71,8 @@ def main(data: Path, lanes: int) -> None:
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(lanes) as pool:
         files = compression_files(data, Path(folder))
         for task, updates, tuned_on, tries, sizes, seeds in STAGES:
-            chosen = {"NLL": flags_of("NLL", updates, ("--dropout 0", 1.0))} if task == "toy" else {}
-            for system in list(SYSTEMS)[: 3 if task == "toy" else 2]:
+            chosen = {"NLL": flags_of("NLL", updates, ("--dropout 0", 1.0))}
+            for system in SYSTEMS:
                 job = dict(task=task, system=system, pairs=tuned_on, seed=TUNING_SEED)
                 jobs = [job | {"flags": flags_of(system, updates, setting)} for setting in SETTINGS[:tries]]
                 chosen[system] = max(pool.map(run, jobs, repeat(files)), key=lambda one: one["valid"])["flags"]

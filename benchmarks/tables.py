@@ -83,14 +83,14 @@ def curve_cells() -> dict[tuple[str, int], dict[str, list[list[float]]]]:
     for run in sorted(results("curve"), key=lambda run: (run["task"] != "toy", run["pairs"])):
         if "examples" in run:
             cells.setdefault((run["task"], run["pairs"]), {}).setdefault(run["system"], []).append(run["examples"])
-    return cells
+    return {cell: runs for cell, runs in cells.items() if runs.keys() >= {"negatives", "tuned NLL"}}
 
 
 def curve() -> Iterator[list[str]]:
     yield ["test ROUGE-2", "seeds", *CURVE, "negatives less tuned NLL"]
     for (task, pairs), runs in curve_cells().items():
         means = (f"{np.mean(runs[system]):.1f}" if system in runs else "" for system in CURVE)
-        ours, theirs = runs.get("negatives", []), runs.get("tuned NLL", [])
+        ours, theirs = runs["negatives"], runs["tuned NLL"]
         yield [f"{task}, {pairs:,} pairs", str(len(ours)), *means, gain(ours, theirs)]
 
 

@@ -1,6 +1,6 @@
 """SeqCopyNet on one page: learn to copy names that no vocabulary holds, a whole span at a time.
 
-python -m examples.minimal_copynet      (a few seconds on a CPU)
+python examples/minimal_copynet.py      (a few seconds on a CPU)
 """
 
 import re

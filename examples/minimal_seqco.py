@@ -1,6 +1,6 @@
 """SeqCo on one page: train a tiny BART on generated news, while pulling each summary and the model's sample together.
 
-python -m examples.minimal_seqco      (about a minute on a CPU)
+python examples/minimal_seqco.py      (about a minute on a CPU)
 """
 
 import torch

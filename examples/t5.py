@@ -1,6 +1,6 @@
 """Fine-tune T5 from transformers with SeqCo's x-y loss, and again with negatives. Nothing of our BART is involved.
 
-python -m examples.t5 PAIRS.jsonl [STEPS]      each line has a "document" and a "summary"
+python examples/t5.py PAIRS.jsonl [STEPS]      each line has a "document" and a "summary"
 """
 
 import copy

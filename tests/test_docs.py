@@ -12,6 +12,8 @@ import copynet.__main__
 import seqco.__main__
 import train_copynet
 import train_seqco
+from benchmarks.launch import RESULTS, results
+from benchmarks.tables import tables
 from seqco.common.running.precedence import trainer_parser
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -55,3 +57,17 @@ def test_links(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
         for name in re.findall(r"`(?:\w+\.)?(\w+)`", label) if path.endswith(".py") else []:
             assert re.search(rf"(def|class) {name}\b", target.read_text("utf-8")), name
+
+
+def test_the_tables_are_those_of_the_result_files_which_say_where_they_came_from():
+    assert all(f"<!-- {name} -->\n\n{table}" in TEXT for name, table in tables().items())
+    lines = [line for path in RESULTS.iterdir() for line in results(path.stem)]
+    assert all(line["commit"] and line["command"] and line.keys() >= {"seed", "processor"} for line in lines)
+
+
+def test_a_table_needs_no_baseline(monkeypatch):
+    monkeypatch.setattr(
+        "benchmarks.tables.results", lambda task: [one for one in results(task) if one.get("name") == "scitldr-x-y-0"]
+    )
+    found = tables()
+    assert "| x–y | 1 | 43.56 / 22.40 / 37.06 |  |" in found["scitldr"] and "not run" in found["curve"]
