@@ -17,7 +17,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def no_curves(monkeypatch):
-    """The shared `runs`, and the trainers that are launched, still draw theirs."""
+    """The shared `runs`, and the trainers that start from a command line, still draw theirs."""
     monkeypatch.setattr("seqco.common.running.log.Log.draw", lambda log: None)
 
 

@@ -65,6 +65,7 @@ def work(main, words, environment, output, sabotage, largest_file):
     os.dup2(os.open(output, os.O_WRONLY | os.O_APPEND), 1)
     os.dup2(1, 2)
     torch.set_num_threads(1)
+    Log.draw = lambda log: None  # as in the tests' own process
     if sabotage and sabotage.rank == int(environment["RANK"]):
         sabotage.arm()
     if largest_file:  # writing past it fails as on a full disk
