@@ -27,7 +27,7 @@ def results(task: str) -> list[Result]:
     return list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
 
 
-def record(task: str, command: str, seed: int | None, **found: Any) -> None:
+def record(task: str, command: str, /, seed: int | None, **found: Any) -> None:
     import torch
 
     commit = subprocess.run(["git", "rev-parse", "--short", "HEAD"], cwd=ROOT, capture_output=True, text=True).stdout
