@@ -44,17 +44,24 @@ def compare(flags: argparse.Namespace, part: str, contenders: dict[str, Callable
     )
 
 
+def precisions(flags: argparse.Namespace) -> list[str]:
+    return ["fp32", "int8"] if flags.device == "cpu" else ["fp32"]
+
+
 def decode(flags: argparse.Namespace) -> dict[str, Callable[[], Result]]:
     folder = str(ROOT / "runs/ctranslate2")
     workload(flags, "convert_ctranslate2", folder=folder)()
-    contenders = {"seqco fp32": workload(flags, "decode_ours", count=16)}
+    contenders = {
+        f"seqco {kind}": workload(flags, "decode_ours", count=16, precision=kind) for kind in precisions(flags)
+    }
     contenders["CTranslate2 int8"] = workload(flags, "decode_ctranslate2", count=16, folder=folder, kind="int8")
     return contenders | {"transformers": workload(flags, "decode_transformers", count=16, batch=4)}
 
 
 def start(flags: argparse.Namespace) -> dict[str, Callable[[], Result]]:
     model = "facebook/bart-large-cnn"
-    commands = {"seqco fp32": ["-m", "seqco", "generate", model, "--device", flags.device]}
+    words = ["-m", "seqco", "generate", model, "--device", flags.device, "--precision"]
+    commands = {f"seqco {kind}": [*words, kind] for kind in precisions(flags)}
     commands["transformers"] = ["-c", TRANSFORMERS_ONE_ARTICLE, model, flags.device]
     return {name: workload(flags, "whole_command", words=words) for name, words in commands.items()}
 

@@ -43,8 +43,10 @@ def articles(data: str, count: int) -> list[str]:
     return [example.source for example in read_examples(f"{data}/cnndm/test-200.jsonl", Reading())][:count]
 
 
-def decode_ours(data: str, device: str, count: int, batch: int = 8, model: str = CNN, **flags: int) -> Result:
-    summarizer, texts = load(model, device=device), articles(data, count)
+def decode_ours(
+    data: str, device: str, count: int, batch: int = 8, model: str = CNN, precision: str = "fp32", **flags: int
+) -> Result:
+    summarizer, texts = load(model, device=device, precision=precision), articles(data, count)
     decoding = summarizer.using(Options(**flags)).decoding
     tokens, seconds = timed(lambda: summarizer.search(texts, decoding, batch))
     return {"seconds": seconds, "tokens": tokens}

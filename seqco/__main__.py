@@ -25,7 +25,7 @@ from seqco.summaries.overrides import Finish, Options
 
 def build_parser() -> Parser:
     models = "a run folder, a BART folder, a hub name, or lead-N for the first N sentences"
-    parser, subcommands = command_parser("seqco", models, Options, batch_size=8)
+    parser, subcommands = command_parser("seqco", models, Options, batch_size=8, precisions=("fp32", "bf16", "int8"))
     add_flags(subcommands.choices["generate"], Finish)
     add_flags(subcommands.choices["evaluate"], Finish, only=("split_long", "whole_sentences"))
     for command in (subcommands.choices["generate"], subcommands.choices["evaluate"]):
@@ -43,7 +43,8 @@ def load(name: str, arguments: Namespace) -> Model:
     if (lead := re.fullmatch("lead-([1-9][0-9]*)", name)) and not Path(name).exists():
         check(not finish.n_best, f"{name} has no beam; drop --n-best")
         return Lead(int(lead[1]))
-    return seqco.load(name, device=arguments.device, plain=arguments.plain).using(options, finish)
+    precision = "int8" if arguments.precision == "int8" else "fp32"  # bf16 keeps fp32 weights
+    return seqco.load(name, device=arguments.device, plain=arguments.plain, precision=precision).using(options, finish)
 
 
 def scorer(examples: Sequence[Example], arguments: Namespace) -> Scorer:

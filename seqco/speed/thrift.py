@@ -127,8 +127,11 @@ class RowAttention(Attention):
         if isinstance(context, Tensor):
             new = split(self.key(context), other), split(self.value(context), other)
             context = remember(new, past) if past else new
-        mixed = attend(split(self.query(x), own), *context, bias, self.dropout).transpose(1, 2)  # (B, T, H, D / H)
+        mixed = self.attend(split(self.query(x), own), *context, bias).transpose(1, 2)  # (B, T, H, D / H)
         return self.output(own.pack(mixed).reshape(x.shape))
+
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+        return attend(queries, keys, values, bias, self.dropout)
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, dropout: nn.Dropout) -> Tensor:

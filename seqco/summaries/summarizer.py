@@ -21,6 +21,7 @@ from seqco.common.running.checkpoints import digest_of, find_checkpoint, load_ch
 from seqco.common.running.models import CUT_OUTPUT, Model, Result, warn_of_sources
 from seqco.decoding import Decoding
 from seqco.search import ranked_hypotheses
+from seqco.speed.int8 import check_int8, quantized
 from seqco.summaries.overrides import Finish, Options, overridden
 from seqco.summaries.parts import even_parts
 from seqco.summaries.unsupported import unsupported
@@ -170,7 +171,15 @@ def unpack_summarizer(packed: dict[str, Any], path: Path, device: torch.device, 
         return Summarizer(bart, tokenizer, Decoding(**packed["decoding"]))
 
 
-def load_summarizer(name: str | os.PathLike[str], device: torch.device, plain: bool = False) -> Summarizer:
+def load_summarizer(
+    name: str | os.PathLike[str], device: torch.device, plain: bool = False, precision: str = "fp32"
+) -> Summarizer:
+    if precision != "fp32":
+        check(precision == "int8", f'precision must be "fp32" or "int8", not {precision!r}')
+        check(not plain, "int8 needs the faster classes, which --plain turns off; drop one")
+        check_int8(device)
+        summarizer = load_summarizer(name, device)
+        return dataclasses.replace(summarizer, bart=quantized(summarizer.bart))
     if path := find_checkpoint(name):
         return unpack_summarizer(load_checkpoint(path, "seqco")["model"], path, device, plain)
     folder = Path(name).expanduser()

@@ -31,7 +31,9 @@ class Paper(NamedTuple):
     reads_answers: bool = False
 
 
-def command_parser(name: str, models: str, options: type, batch_size: int) -> tuple[Parser, Any]:
+def command_parser(
+    name: str, models: str, options: type, batch_size: int, precisions: Sequence[str] = ("fp32", "bf16")
+) -> tuple[Parser, Any]:
     """The parser, and its subcommands for a paper to add to."""
     parser = Parser(prog=name, description=f"Run and score models. `{name} COMMAND --help` lists a command's flags.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -46,7 +48,7 @@ def command_parser(name: str, models: str, options: type, batch_size: int) -> tu
     for command in (generate, evaluate):
         command.add_argument("model", metavar="MODEL", help=models)
         command.add_argument("--device", default="auto", help="cpu, cuda, cuda:N or mps (default: cuda, if any)")
-        command.add_argument("--precision", choices=["fp32", "bf16"], default="fp32", help="(default: fp32)")
+        command.add_argument("--precision", choices=precisions, default="fp32", help="(default: fp32)")
         together = f"examples decoded together (default: {batch_size})"
         command.add_argument("--batch-size", metavar="N", type=int, default=batch_size, help=together)
         add_flags(command, options)
