@@ -210,6 +210,7 @@ class Cache:
         self.ancestry = self.ancestry.take_along_dim(parents[:, :, None], dim=1)
 
     def can_shrink(self, going: Tensor) -> bool:
+        """Whether `keep` is worth calling. On a GPU the faster cache asks less often."""
         return not going.all()
 
     def keep(self, going: Tensor) -> Tensor:

@@ -73,6 +73,7 @@ class SeqCo(nn.Module):
         return means["nll"] + sum(weight * means[name] for name, weight in self.weights.items())  # Eq. 15
 
     def pair_loss(self, i: str, j: str, online: Views, target: Views) -> Tensor:
+        """Eq. 14 for the views named i and j: (B,). negatives.py puts its own loss here."""
         return self.contrast.between(online[i], online[j], target[i], target[j])
 
     def likelihood(self, x: Tensor, y: Tensor) -> tuple[Tensor, dict[str, Tensor]]:

@@ -258,8 +258,9 @@ def test_an_idle_training_flag_is_told_of(kind, flags, idle, pairs, monkeypatch,
 
 
 @both
-def test_an_idle_decoding_flag_is_told_of(kind, runs, tmp_path, capsys):
+@pytest.mark.parametrize("penalty", ["2", "0"])
+def test_an_idle_decoding_flag_is_told_of(kind, penalty, runs, tmp_path, capsys):
     path = write(tmp_path / "x.txt", "the cat sat on a red mat\n")
     for model, beam, count in ((BASELINES[kind], "2", 1), (runs[kind], "1", 1), (runs[kind], "2", 0)):
-        MAINS[kind](["generate", model, path, "--beam", beam, "--length-penalty", "2"])
+        MAINS[kind](["generate", model, path, "--beam", beam, "--length-penalty", penalty])
         assert capsys.readouterr().err.count("--length-penalty can have no effect") == count

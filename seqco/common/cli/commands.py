@@ -90,7 +90,7 @@ def run_command(paper: Paper, arguments: argparse.Namespace) -> None:
 
 def loaded(paper: Paper, arguments: argparse.Namespace) -> Model:
     model = paper.load(arguments.model, arguments)
-    typed = [name for name, value in vars(arguments).items() if value not in (None, False, "fp32")]
+    typed = [name for name, value in vars(arguments).items() if value is not False and value not in (None, "fp32")]
     if not getattr(arguments, "against", None):  # which gets the same flags
         for message in idle_flags(typed, model.idle_flags()):
             notice(message)
