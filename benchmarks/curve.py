@@ -69,7 +69,7 @@ def run(job: Result, files: Mapping[str, Path]) -> Result:
 
 def main(data: Path, lanes: int) -> None:
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(lanes) as pool:
-        files = compression_files(data, Path(folder))
+        files = compression_files(data, Path(folder), most_words=20)  # 3,801 pairs, of which 1,000 are for testing
         for task, updates, tuned_on, tries, sizes, seeds in STAGES:
             chosen = {"NLL": flags_of("NLL", updates, ("--dropout 0", 1.0))}
             for system in SYSTEMS:

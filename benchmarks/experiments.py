@@ -104,9 +104,9 @@ def prepare(data: Path, folder: Path) -> dict[str, dict[str, Path]]:
     }
 
 
-def compression_files(data: Path, folder: Path) -> dict[str, Path]:
+def compression_files(data: Path, folder: Path, most_words: int = 10**9) -> dict[str, Path]:
     with open(data / "compression/pairs.csv", encoding="utf-8", newline="") as file:
-        header, *rows = csv.reader(file)
+        header, *rows = (row for row in csv.reader(file) if len(row[0].split()) <= most_words)
     for split, part in (("test", rows[:1000]), ("train", rows[1000:-500]), ("dev", rows[-500:])):
         with open(folder / f"compression-{split}.csv", "w", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows([header, *part])
