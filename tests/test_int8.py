@@ -55,6 +55,9 @@ def test_the_product_is_near_the_exact_one(shape):
     linear, exact = Int8Linear(weight, bias, torch.float32), x @ weight.T + bias
     assert ((linear(x) - exact).norm(dim=-1) < 0.02 * exact.norm(dim=-1)).all()
     assert torch.equal(linear(0 * x), bias.expand_as(exact))
+    with torch.autocast("cpu"):
+        inside = linear(x)
+    assert torch.equal(inside, linear(x.clone()))
 
 
 def test_one_large_feature_does_not_drown_the_rest():

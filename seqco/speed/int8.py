@@ -73,7 +73,8 @@ def rounded(rows: Tensor, most: int = 127) -> tuple[Tensor, Tensor]:
     """
     size = math.gcd(rows.size(1), BLOCK)
     blocks = rows.float().unflatten(1, (-1, size))  # a product for each row: one for all would depend on N
-    rows = blocks.bmm(hadamard(size).expand(len(rows), -1, -1)).flatten(1)
+    rotation = hadamard(size).expand(len(rows), -1, -1)
+    rows = torch.bmm(blocks, rotation, out=blocks.new_empty(blocks.shape)).flatten(1)  # `out` keeps autocast away
     peaks = rows.abs().amax(1, keepdim=True).clamp_(min=1e-20)
     return torch.addcdiv(MIDDLE, rows, peaks, value=most, out=rows).byte(), peaks
 
