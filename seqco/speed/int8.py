@@ -16,7 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from seqco.bart import PAD, Bart
+from seqco.bart import PAD, Bart, FeedForward
 from seqco.common.cli.errors import check
 from seqco.speed.thrift import FastBart, RowAttention, speed_up
 
@@ -41,8 +41,9 @@ def has(*features: str) -> bool:
 def quantized(bart: Bart) -> Bart:
     """It uses `bart` up: the fp32 weights of its linear layers are given back to the system one by one."""
     attention_type = torch.bfloat16 if has("avx512_bf16") else torch.float32
+    classes = {FastBart: Int8Bart, RowAttention: Int8Attention, FeedForward: Int8FeedForward}
     for module in list(speed_up(bart).modules()):
-        module.__class__ = {FastBart: Int8Bart, RowAttention: Int8Attention}.get(type(module), type(module))
+        module.__class__ = classes.get(type(module), type(module))
         for name, old in list(module.named_children()):
             if isinstance(old, nn.Linear):
                 dtype = attention_type if name in ("query", "key", "value") else torch.float32
@@ -111,6 +112,11 @@ class Int8Attention(RowAttention):
             return F.scaled_dot_product_attention(queries, keys, values, bias.to(keys.dtype))
         documents = zip(queries.split(1), keys.split(1), values.split(1), (bias == 0).flatten(1).sum(1).tolist())
         return torch.cat([F.scaled_dot_product_attention(q, k[:, :, :n], v[:, :, :n]) for q, k, v, n in documents])
+
+
+class Int8FeedForward(FeedForward):
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([FeedForward.forward(self, rows) for rows in x.split(ROWS)])
 
 
 class Int8Bart(FastBart):
