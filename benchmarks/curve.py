@@ -8,6 +8,8 @@ The plan was fixed before any test score was read.
 - A tuned system may take as long as negatives do, so NLL makes 2.8 times as many updates, and the paper's loss 1.4.
 - The comparison that counts is negatives against tuned NLL, by a test over seeds and examples: on the toy with
   40 pairs, where the aim is +8, and on compression, where it is +2, each with p < 0.05. The rest only describes.
+
+"No contrast" is outside that plan: the setting that negatives chose, for as many updates, with NLL alone.
 """
 
 import argparse
@@ -76,6 +78,7 @@ def main(data: Path, lanes: int) -> None:
                 job = dict(task=task, system=system, pairs=tuned_on, seed=TUNING_SEED)
                 jobs = [job | {"flags": flags_of(system, updates, setting)} for setting in SETTINGS[:tries]]
                 chosen[system] = max(pool.map(run, jobs, repeat(files)), key=lambda one: one["valid"])["flags"]
+            chosen["no contrast"] = chosen["negatives"].replace(SYSTEMS["negatives"][0], "--contrast none")
             cells = product(sizes, chosen, range(seeds))
             jobs = [dict(task=task, system=name, pairs=n, seed=seed, flags=chosen[name]) for n, name, seed in cells]
             list(pool.map(run, jobs, repeat(files)))
