@@ -87,11 +87,12 @@ def curve_cells() -> dict[tuple[str, int], dict[str, list[list[float]]]]:
 
 
 def curve() -> Iterator[list[str]]:
-    yield ["test ROUGE-2", "seeds", *CURVE, "gain at equal time", "gain at equal updates"]
+    systems = (*CURVE, "no contrast")
+    yield ["test ROUGE-2", "seeds", *systems, "negatives less tuned NLL"]
     for (task, pairs), runs in curve_cells().items():
-        means = (f"{np.mean(runs[system]):.1f}" if system in runs else "" for system in CURVE)
-        gains = (gain(runs["negatives"], runs.get(rival, [])) for rival in ("tuned NLL", "no contrast"))
-        yield [f"{task}, {pairs:,} pairs", str(len(runs["negatives"])), *means, *gains]
+        means = (f"{np.mean(runs[system]):.1f}" if system in runs else "" for system in systems)
+        ours, theirs = runs["negatives"], runs["tuned NLL"]
+        yield [f"{task}, {pairs:,} pairs", str(len(ours)), *means, gain(ours, theirs)]
 
 
 def toys() -> Iterator[list[str]]:
