@@ -4,10 +4,10 @@ python -m benchmarks.curve DATA [--lanes 2]      (a run that has a line in resul
 
 The plan was fixed before any test score was read.
 - Each tuned system tries the same settings, on a seed that is not scored, and keeps the best on validation data.
-  A run is scored at its best of five validations, which tunes the length of training further.
-- A tuned system may take as long as negatives do, so NLL makes 2.8 times as many updates, and the paper's loss 1.4.
+  A run is scored at its best validation, which tunes the length of training further.
+- A tuned system may take as long as negatives do, so the others make more updates.
 - The comparison that counts is negatives against tuned NLL, by a test over seeds and examples: on the toy with
-  40 pairs, where the aim is +8, and on compression, where it is +2, each with p < 0.05. The rest only describes.
+  40 pairs, where the aim is +8, and on real pairs, where it is +2, each with p < 0.05. The rest only describes.
 
 "No contrast" is outside that plan: the setting that negatives chose, for as many updates, with NLL alone.
 """
@@ -15,8 +15,9 @@ The plan was fixed before any test score was read.
 import argparse
 import json
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from itertools import product, repeat
 from pathlib import Path
 
@@ -24,11 +25,13 @@ from benchmarks.experiments import compression_files
 from benchmarks.launch import Result, python, record, results
 from benchmarks.tables import write_tables
 
-SYSTEMS = {  # flags, and updates in the time of one with negatives
-    "negatives": ("--contrast x-y --negatives 7", 1.0),
-    "tuned NLL": ("--contrast none", 2.8),
-    "the paper's loss": ("--contrast x-y", 1.4),
+TASKS = {
+    "toy": "--preset toy --valid-size 200",
+    "compression": "--preset toy --valid-size 200",
+    "SciTLDR": "--preset scitldr --valid-size 64",  # from bart-base
 }
+SYSTEMS = {"negatives": "--contrast x-y --negatives 7", "the paper's loss": "--contrast x-y"}  # the others have none
+SPEEDS = {"negatives": 1.0, "tuned NLL": 2.8, "the paper's loss": 1.4}  # updates in the time of one with negatives
 SETTINGS = [  # flags, and the share of the time that is used
     ("--dropout 0.2 --weight-decay 0.5", 1.0),
     ("--dropout 0.1 --weight-decay 0.5", 1.0),
@@ -39,30 +42,49 @@ SETTINGS = [  # flags, and the share of the time that is used
     ("--dropout 0.2 --weight-decay 1", 1.0),
     ("--dropout 0.2 --weight-decay 0.5 --learning-rate 0.012", 1.0),
 ]
-TUNING_SEED = 100
-STAGES = [  # task, updates with negatives, pairs that it is tuned on, settings tried, pairs that it is scored on, seeds
-    ("toy", 450, 40, 8, (40, 25), 5),
-    ("toy", 450, 150, 4, (150, 600), 5),
-    ("compression", 900, 2000, 4, (2000,), 3),
+FINE_TUNING = [
+    ("--dropout 0.1 --weight-decay 0.01", 1.0),
+    ("--dropout 0.1 --weight-decay 0.5 --learning-rate 0.00015", 1.0),
+    ("--dropout 0.2 --weight-decay 0.5 --learning-rate 0.0001", 1.0),
 ]
+TUNING_SEED = 100
 
 
-def flags_of(system: str, updates: int, setting: tuple[str, float]) -> str:
-    flags, speed = SYSTEMS.get(system, ("--contrast none", 1.0))
-    steps = 5 * round(updates * speed * setting[1] / 5)
-    return f"{flags} {setting[0]} --steps {steps} --valid-every {steps // 5} --log-every {steps // 5}"
+@dataclass
+class Stage:
+    task: str
+    updates: int  # with negatives
+    sizes: tuple[int, ...]  # training pairs; settings are chosen on the first
+    seeds: int
+    settings: Sequence[tuple[str, float]]
+    speeds: Mapping[str, float]
+    validations: int = 5
+
+    def flags(self, system: str, setting: tuple[str, float]) -> str:
+        every = round(self.updates * self.speeds.get(system, 1) * setting[1] / self.validations)
+        length = f"--steps {self.validations * every} --valid-every {every} --log-every {every}"
+        return f"{SYSTEMS.get(system, '--contrast none')} {setting[0]} {length}"
+
+
+STAGES = [
+    Stage("toy", 450, (40, 25), 5, SETTINGS, SPEEDS),
+    Stage("toy", 450, (150, 600), 5, SETTINGS[:4], SPEEDS),
+    Stage("compression", 900, (2000,), 3, SETTINGS[:4], SPEEDS),
+    Stage("SciTLDR", 20, (64,), 3, FINE_TUNING, {"negatives": 1.0, "tuned NLL": 1.6}, validations=2),
+]
 
 
 def run(job: Result, files: Mapping[str, Path]) -> Result:
     if not any(one.items() >= job.items() for one in results("curve")):
-        command = f"train_seqco.py --preset toy {job['flags']} --train-size {job['pairs']} --valid-size 200"
-        command += f" --seed {job['seed']}"
-        data = ["--train", files["train"], "--valid", files["dev"], "--test", files["test"]] * (job["task"] != "toy")
+        command = f"train_seqco.py {TASKS[job['task']]} {job['flags']} --train-size {job['pairs']} --seed {job['seed']}"
+        is_scored = job["seed"] != TUNING_SEED
+        data = ["--train", files["train"], "--valid", files["dev"]] if files else []
+        data += ["--test", files["test"]] if files and is_scored else []
         with tempfile.TemporaryDirectory() as folder:
             python(*command.split(), *data, "--out", folder, threads=1)
             log = map(json.loads, Path(folder, "log.jsonl").read_text().splitlines())
             found: Result = {"valid": max(line.get("valid/rouge2", 0) for line in log)}
-            if job["seed"] != TUNING_SEED:
+            if is_scored:
                 examples = json.loads(Path(folder, "test.json").read_text())["examples"]
                 found["examples"] = [round(row[1], 1) for row in examples]
         record("curve", command, **job | found)
@@ -71,17 +93,24 @@ def run(job: Result, files: Mapping[str, Path]) -> Result:
 
 def main(data: Path, lanes: int) -> None:
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(lanes) as pool:
-        files = compression_files(data, Path(folder), most_words=20)  # 3,801 pairs, of which 1,000 are for testing
-        for task, updates, tuned_on, tries, sizes, seeds in STAGES:
-            chosen = {"NLL": flags_of("NLL", updates, ("--dropout 0", 1.0))}
-            for system in SYSTEMS:
-                job = dict(task=task, system=system, pairs=tuned_on, seed=TUNING_SEED)
-                jobs = [job | {"flags": flags_of(system, updates, setting)} for setting in SETTINGS[:tries]]
-                chosen[system] = max(pool.map(run, jobs, repeat(files)), key=lambda one: one["valid"])["flags"]
-            chosen["no contrast"] = chosen["negatives"].replace(SYSTEMS["negatives"][0], "--contrast none")
-            cells = product(sizes, chosen, range(seeds))
-            jobs = [dict(task=task, system=name, pairs=n, seed=seed, flags=chosen[name]) for n, name, seed in cells]
-            list(pool.map(run, jobs, repeat(files)))
+        all_files = {
+            "compression": compression_files(data, Path(folder), most_words=20),  # 3,801 pairs, 1,000 of them to test
+            "SciTLDR": {split: data.resolve() / f"scitldr/{split}.jsonl" for split in ("train", "dev", "test")},
+        }
+        for stage in STAGES:
+            task, files = stage.task, repeat(all_files.get(stage.task, {}))
+            chosen: dict[str, str] = {}
+            job = dict(task=task, pairs=stage.sizes[0], seed=TUNING_SEED)
+            tries = product(stage.speeds, stage.settings)
+            jobs = [job | dict(system=name, flags=stage.flags(name, setting)) for name, setting in tries]
+            for one in sorted(pool.map(run, jobs, files), key=lambda one: -one["valid"]):
+                chosen.setdefault(one["system"], one["flags"])
+            if task != "SciTLDR":  # whose runs are too slow for more than the two that count
+                chosen["NLL"] = stage.flags("NLL", ("--dropout 0", 1.0))
+                chosen["no contrast"] = chosen["negatives"].replace(SYSTEMS["negatives"], "--contrast none")
+            cells = product(stage.sizes, range(stage.seeds), chosen)
+            jobs = [dict(task=task, system=name, pairs=n, seed=seed, flags=chosen[name]) for n, seed, name in cells]
+            list(pool.map(run, jobs, files))
     write_tables()
 
 

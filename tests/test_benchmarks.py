@@ -14,6 +14,5 @@ def test_a_run_is_recorded_once(tmp_path, monkeypatch):
 
     monkeypatch.setattr(curve, "python", in_this_process)
     job = dict(task="toy", system="NLL", pairs=32, seed=0, flags="--contrast none --steps 1 --beam 1 --max-length 4")
-    files = dict.fromkeys(["train", "dev", "test"])  # a toy has its own
-    assert curve.run(job, files) == curve.run(job, files) == launch.results("curve")[0]
+    assert curve.run(job, {}) == curve.run(job, {}) == launch.results("curve")[0]
     assert started == ["train_seqco.py"] and len(launch.results("curve")[0]["examples"]) > 100
