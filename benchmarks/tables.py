@@ -80,7 +80,8 @@ def mean(rows: np.ndarray) -> np.ndarray:
 
 def curve_cells() -> dict[tuple[str, int], dict[str, list[list[float]]]]:
     cells: dict = {}
-    for run in sorted(results("curve"), key=lambda run: (run["task"] != "toy", run["pairs"])):
+    tasks = ["toy", "compression", "SciTLDR"]
+    for run in sorted(results("curve"), key=lambda run: (tasks.index(run["task"]), run["pairs"])):
         if "examples" in run:
             cells.setdefault((run["task"], run["pairs"]), {}).setdefault(run["system"], []).append(run["examples"])
     return {cell: runs for cell, runs in cells.items() if runs.keys() >= {"negatives", "tuned NLL"}}
