@@ -59,6 +59,7 @@ class Stage:
     settings: Sequence[tuple[str, float]]
     speeds: Mapping[str, float]
     validations: int = 5
+    controls: bool = True  # whether untuned NLL and "no contrast" are run too
 
     def flags(self, system: str, setting: tuple[str, float]) -> str:
         every = round(self.updates * self.speeds.get(system, 1) * setting[1] / self.validations)
@@ -70,7 +71,7 @@ STAGES = [
     Stage("toy", 450, (40, 25), 5, SETTINGS, SPEEDS),
     Stage("toy", 450, (150, 600), 5, SETTINGS[:4], SPEEDS),
     Stage("compression", 900, (2000,), 3, SETTINGS[:4], SPEEDS),
-    Stage("SciTLDR", 20, (64,), 3, FINE_TUNING, {"negatives": 1.0, "tuned NLL": 1.6}, validations=2),
+    Stage("SciTLDR", 20, (64,), 3, FINE_TUNING, {"negatives": 1.0, "tuned NLL": 1.6}, validations=2, controls=False),
 ]
 
 
@@ -91,6 +92,10 @@ def run(job: Result, files: Mapping[str, Path]) -> Result:
     return next(one for one in results("curve") if one.items() >= job.items())
 
 
+def best_flags(system: str, tried: Sequence[Result]) -> str:
+    return max((one for one in tried if one["system"] == system), key=lambda one: one["valid"])["flags"]
+
+
 def main(data: Path, lanes: int) -> None:
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(lanes) as pool:
         all_files = {
@@ -99,13 +104,12 @@ def main(data: Path, lanes: int) -> None:
         }
         for stage in STAGES:
             task, files = stage.task, repeat(all_files.get(stage.task, {}))
-            chosen: dict[str, str] = {}
             job = dict(task=task, pairs=stage.sizes[0], seed=TUNING_SEED)
             tries = product(stage.speeds, stage.settings)
             jobs = [job | dict(system=name, flags=stage.flags(name, setting)) for name, setting in tries]
-            for one in sorted(pool.map(run, jobs, files), key=lambda one: -one["valid"]):
-                chosen.setdefault(one["system"], one["flags"])
-            if task != "SciTLDR":  # whose runs are too slow for more than the two that count
+            tried = list(pool.map(run, jobs, files))
+            chosen = {name: best_flags(name, tried) for name in stage.speeds}
+            if stage.controls:
                 chosen["NLL"] = stage.flags("NLL", ("--dropout 0", 1.0))
                 chosen["no contrast"] = chosen["negatives"].replace(SYSTEMS["negatives"], "--contrast none")
             cells = product(stage.sizes, range(stage.seeds), chosen)

@@ -80,8 +80,9 @@ def mean(rows: np.ndarray) -> np.ndarray:
 
 def curve_cells() -> dict[tuple[str, int], dict[str, list[list[float]]]]:
     cells: dict = {}
-    tasks = ["toy", "compression", "SciTLDR"]
-    for run in sorted(results("curve"), key=lambda run: (tasks.index(run["task"]), run["pairs"])):
+    all_runs = results("curve")
+    tasks = [run["task"] for run in all_runs]  # in the order that they were run
+    for run in sorted(all_runs, key=lambda run: (tasks.index(run["task"]), run["pairs"])):
         if "examples" in run:
             cells.setdefault((run["task"], run["pairs"]), {}).setdefault(run["system"], []).append(run["examples"])
     return {cell: runs for cell, runs in cells.items() if runs.keys() >= {"negatives", "tuned NLL"}}
