@@ -2,14 +2,14 @@
 
 python -m benchmarks.curve DATA [--lanes 2]      (a run that has a line in results/curve.jsonl is not run again)
 
-The plan was fixed before any test score was read.
+Each stage was planned before its own test scores were read.
 - Each tuned system tries the same settings, on a seed that is not scored, and keeps the best on validation data.
   A run is scored at its best validation, which tunes the length of training further.
 - A tuned system may take as long as negatives do, so the others make more updates.
 - The comparison that counts is negatives against tuned NLL, by a test over seeds and examples: on the toy with
   40 pairs, where the aim is +8, and on real pairs, where it is +2, each with p < 0.05. The rest only describes.
 
-"No contrast" is outside that plan: the setting that negatives chose, for as many updates, with NLL alone.
+"No contrast" is outside the plan: the setting that negatives chose, for as many updates, with NLL alone.
 """
 
 import argparse
