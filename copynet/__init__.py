@@ -1,10 +1,7 @@
 """SeqCopyNet: a GRU sequence-to-sequence model that copies whole spans. `load` is the public interface."""
 
-import importlib
 import os
-import sys
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import torch
@@ -25,12 +22,3 @@ def load(run: str | os.PathLike[str], *, device: "str | torch.device" = "auto") 
     from seqco.common.running.processes import choose_device
 
     return load_generator(run, choose_device(str(device)))
-
-
-def _find_moved(name: str, *_: Any) -> Any:
-    """Python asks here last, for a module that it has not found. So the lesson needs no file of `common`."""
-    is_ours = name.startswith("copynet.")
-    return importlib.import_module("seqco.common.moved").find_moved(name) if is_ours else None
-
-
-sys.meta_path.append(SimpleNamespace(find_spec=_find_moved))

@@ -5,8 +5,6 @@
 
 import importlib
 import os
-import sys
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -43,12 +41,3 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'seqco' has no attribute {name!r}")
     return getattr(importlib.import_module("seqco.negatives"), name)  # on first use, for the same reason
-
-
-def _find_moved(name: str, *_: Any) -> Any:
-    """Python asks here last, for a module that it has not found. So the lesson needs no file of `common`."""
-    is_ours = name.startswith("seqco.") and name != "seqco.common"
-    return importlib.import_module("seqco.common.moved").find_moved(name) if is_ours else None
-
-
-sys.meta_path.append(SimpleNamespace(find_spec=_find_moved))

@@ -1,15 +1,12 @@
 """The three layers: what each module pulls in, however indirectly and however the import is spelt."""
 
 import ast
-import importlib
 import re
 import subprocess
 import sys
 
 import pytest
 from helpers import ROOT
-
-from seqco.common.moved import NEW_NAMES
 
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): path
@@ -48,17 +45,7 @@ def reached_from(modules):
 @pytest.mark.parametrize("lesson", LESSONS, ids=["seqco", "copynet"])
 def test_a_lesson_needs_only_torch_and_itself(lesson):
     assert len(lesson) > 5 and reached_from(lesson) == lesson | {"torch"}
-    assert not any(re.search(r"importlib|__import__|\.moved", FILES[name].read_text("utf-8")) for name in lesson)
-
-
-def test_the_source_imports_nothing_by_an_old_name():
-    assert not {name for module in FILES for name in imports_of(module)} & NEW_NAMES.keys()
-
-
-def test_an_old_name_gives_the_module_itself():
-    assert all(importlib.import_module(old) is importlib.import_module(new) for old, new in NEW_NAMES.items())
-    with pytest.raises(ModuleNotFoundError):
-        importlib.import_module("seqco.absent")
+    assert not any(re.search(r"importlib|__import__", FILES[name].read_text("utf-8")) for name in lesson)
 
 
 def test_the_papers_share_only_what_is_common():
@@ -73,7 +60,7 @@ def test_the_papers_share_only_what_is_common():
 @pytest.mark.parametrize(
     ("code", "absent"),
     [
-        ("import copynet.generator, train_copynet", "seqco.bart"),
+        ("import copynet.inference.generator, train_copynet", "seqco.bart"),
         ("import seqco.__main__ as s, copynet.__main__ as c; s.build_parser(); c.build_parser()", "torch"),
     ],
 )
