@@ -5,7 +5,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q
 LAUNCHING := tests/test_processes.py tests/test_slurm.py tests/test_training.py
 TORCH := $(BIN)/python -m pip install -q --no-deps -c requirements.txt torch
 
-.PHONY: demo test test-real test-notebooks lint wheel-check
+.PHONY: demo test test-real test-notebooks test-gpu lint wheel-check
 
 demo: .venv/required
 	$(BIN)/python train_seqco.py
@@ -23,6 +23,10 @@ test-real: .venv/development
 
 test-notebooks: .venv/development
 	$(BIN)/python -m pytest -q -m notebook
+
+# Checks a machine with GPUs. ARGS=--cpu runs the same steps on a CPU, at tiny sizes.
+test-gpu: .venv/development
+	$(BIN)/python -m benchmarks.gpu_check $(ARGS)
 
 lint: .venv/development
 	$(BIN)/ruff check .

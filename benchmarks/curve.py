@@ -79,7 +79,7 @@ def run(job: Result, files: Mapping[str, Path]) -> Result:
     if not any(one.items() >= job.items() for one in results("curve")):
         command = f"train_seqco.py {TASKS[job['task']]} {job['flags']} --train-size {job['pairs']} --seed {job['seed']}"
         is_scored = job["seed"] != TUNING_SEED
-        data = ["--train", files["train"], "--valid", files["dev"]] if files else []
+        data = ["--train", files["train"], "--valid", files["dev"], "--keep-overlap"] if files else []
         data += ["--test", files["test"]] if files and is_scored else []
         with tempfile.TemporaryDirectory() as folder:
             python(*command.split(), *data, "--out", folder, threads=1)

@@ -18,7 +18,6 @@ from typing import Any
 from benchmarks.launch import ROOT, Result, python, record, results
 from benchmarks.tables import write_tables
 from seqco.common.reading.examples import read_examples
-from seqco.common.running.shared_settings import Reading
 from seqco.common.scoring.scores import text_scorer
 
 # ---- The plan. A run is named TASK-SYSTEM-SEED.
@@ -142,15 +141,17 @@ def tuned_and_scored(name: str, run: Path, files: Mapping[str, Path]) -> Result:
         record(task, f"-m seqco evaluate {name}", None, name="scitldr-decoding-0", **found)
     decoding = next(one["decoding"] for one in results(task) if one["name"] == "scitldr-decoding-0")
     test = evaluate("seqco", run, files["test"], decoding, "--outputs", outputs)
-    scorer = text_scorer(list(read_examples(str(files["test"]), Reading())))
-    examples = scorer.statistics(scorer.prepared(outputs.read_text("utf-8").splitlines()))[:, :3].round(1)
+    scorer = text_scorer(list(read_examples(str(files["test"]))))
+    examples = scorer.statistics(outputs.read_text("utf-8").splitlines())[:, :3].round(1)
     return {"decoding": decoding, "test": test | {"examples": examples.tolist()}}
 
 
 def experiment(name: str, all_files: Mapping[str, Mapping[str, Path]], folder: Path) -> None:
     task, (system, _, seed), run = name.partition("-")[0], name.rpartition("-"), folder / name
     command, files = f"{TASKS[task]} {SYSTEMS[system][1]} --seed {seed}", all_files.get(task)
-    data = ["--train", files["train"], "--valid", files["tuning"], "--valid-size", 16] if files else []
+    data = (
+        ["--train", files["train"], "--valid", files["tuning"], "--valid-size", 16, "--keep-overlap"] if files else []
+    )
     python(*command.split(), *data, "--out", run, "--resume", threads=1)
     if files:
         record(task, command, int(seed), name=name, **tuned_and_scored(name, run, files))

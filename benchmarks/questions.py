@@ -14,11 +14,11 @@ from pathlib import Path
 import copynet
 from copynet.decoding import has_double, ngrams
 from copynet.text.forms import IRREGULAR
+from copynet.text.picking import picks_in
 from copynet.text.sources import encode_source
 from copynet.tokens import Source
-from seqco.common.reading.documents import Inputs
 from seqco.common.reading.examples import read_examples
-from seqco.common.running.shared_settings import Reading
+from seqco.common.reading.inputs import Inputs, loaded
 
 
 def keeps_tense(question: tuple[str, ...], source: Source) -> bool:
@@ -48,7 +48,7 @@ def faults(sources: Sequence[Source], lines: Sequence[str]) -> list[float]:
 
 
 def print_faults(file: str, *outputs: str) -> None:
-    examples = list(read_examples(file, Reading(), answers=True))
+    examples = list(read_examples(file, answers=True))
     systems = {"references": [one.targets[0] for one in examples]} | {
         name: Path(name).read_text().splitlines() for name in outputs
     }
@@ -63,11 +63,11 @@ def print_faults(file: str, *outputs: str) -> None:
 
 
 def print_picks(run: str, name: str) -> None:
-    inputs = Inputs([name], False, None, lambda name: read_examples(name, Reading()))
-    texts = list({one.source: one for one in map(inputs.loaded, inputs)}.values())
+    inputs = Inputs([name], False, read_examples, [])
+    texts = list({one.source: one for one in (loaded(one, None) for one in inputs)}.values())
     texts = texts if inputs.as_documents else random.Random(2).sample(texts, 50)
-    quiz = copynet.load(run).quiz(1)
-    picks = [pick for text in texts for paragraph in quiz.picks_in(text) for pick in paragraph]
+    vocabulary = copynet.load(run).vocabulary
+    picks = [pick for text in texts for paragraph in picks_in(text, vocabulary) for pick in paragraph]
     for pick in random.Random(0).sample(picks, 100):
         before, after = pick.source[: pick.answer_start], pick.source[pick.answer_start + len(pick.answer) :]
         print(f"{before[-25:]}«{pick.answer}»{after[:25]}")

@@ -13,10 +13,9 @@ from torch import Tensor
 
 import seqco
 from seqco.bart import PAD, Bart
+from seqco.common.checkpoints import load_checkpoint
 from seqco.common.reading.examples import read_examples
-from seqco.common.running.batches import pad
-from seqco.common.running.checkpoints import load_checkpoint
-from seqco.common.running.shared_settings import Reading
+from seqco.common.training.batches import pad
 from seqco.contrast import SeqCo
 from seqco.negatives import retrieval, similarities
 
@@ -27,11 +26,13 @@ def pooled(bart: Bart, tokens: Tensor) -> Tensor:
 
 @torch.no_grad()
 def main(file: str, *runs: str) -> None:
-    examples = list(islice(read_examples(file, Reading()), 100))
+    examples = list(islice(read_examples(file), 100))
     for run in runs:
         path = Path(run, "last.pt")
         summarizer, saved = seqco.load(path, device="cpu"), load_checkpoint(path, "seqco")
-        x = pad([summarizer.source_ids(one.source) for one in examples], PAD)
+        x = pad(
+            [summarizer.tokenizer.encode(one.source, summarizer.decoding.max_source_length) for one in examples], PAD
+        )
         y = pad([summarizer.tokenizer.encode(one.targets[0]) for one in examples], PAD)
         model = SeqCo(summarizer.bart, {"x-y": 1.0}).eval()
         model.load_state_dict(saved["state"])

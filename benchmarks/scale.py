@@ -66,7 +66,7 @@ if __name__ == "__main__":
         + "|"
     )
     for trainer, write, full in (
-        (["train_seqco.py", "--micro-batch-size", "2"], write_news, 287_000),
+        (["train_seqco.py", "--preset", "toy", "--micro-batch-size", "2"], write_news, 287_000),
         (["train_copynet.py", "--preset", "gigaword"], write_headlines, 3_800_000),
     ):
         for count in (full // 10, full):

@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from benchmarks.launch import ROOT, Result, results
-from seqco.common.scoring.seeds import difference_of
+from seqco.common.scoring.comparing import difference_of
 
 CURVE = ("NLL", "tuned NLL", "the paper's loss", "negatives")
 TOYS = {

@@ -20,9 +20,7 @@ from seqco import load
 from seqco.bart import EOS, PAD
 from seqco.common.reading.corpus import rough_length
 from seqco.common.reading.examples import Example, read_examples
-from seqco.common.running.batches import Batches, chunks, pad
-from seqco.common.running.shared_settings import Reading
-from seqco.summaries.overrides import Options
+from seqco.common.training.batches import BatchSampler, chunks, pad
 from seqco.weights.hub import fetch
 from seqco.weights.pretrained import read_tokenizer
 
@@ -40,16 +38,13 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
 
 
 def articles(data: str, count: int) -> list[str]:
-    return [example.source for example in read_examples(f"{data}/cnndm/test-200.jsonl", Reading())][:count]
+    return [example.source for example in read_examples(f"{data}/cnndm/test-200.jsonl")][:count]
 
 
-def decode_ours(
-    data: str, device: str, count: int, batch: int = 8, model: str = CNN, precision: str = "fp32", **flags: int
-) -> Result:
-    summarizer, texts = load(model, device=device, precision=precision), articles(data, count)
-    decoding = summarizer.using(Options(**flags)).decoding
-    tokens, seconds = timed(lambda: summarizer.search(texts, decoding, batch))
-    return {"seconds": seconds, "tokens": tokens}
+def decode_ours(data: str, device: str, count: int, precision: str) -> Result:
+    summarizer, texts = load(CNN, device=device, precision=precision), articles(data, count)
+    found, seconds = timed(lambda: summarizer.search(texts, batch_size=8))
+    return {"seconds": seconds, "tokens": [ranked[0][1] for ranked in found]}
 
 
 def decode_transformers(data: str, device: str, count: int, batch: int) -> Result:
@@ -90,7 +85,7 @@ def decode_ctranslate2(data: str, device: str, count: int, folder: str, kind: st
 
 
 def sampled(data: str, file: str, count: int) -> list[Example]:
-    return random.Random(0).sample(list(read_examples(f"{data}/{file}", Reading())), count)
+    return random.Random(0).sample(list(read_examples(f"{data}/{file}")), count)
 
 
 def trained(trainer: Any, flags: list[str], skipped: int) -> Result:
@@ -118,7 +113,9 @@ def update_ours(data: str, device: str, file: str, updates: int, micro: int, pai
         flags = (
             f"--preset cnndm --init {BASE} --contrast {pair} --batch-size 8 --micro-batch-size {micro} --min-length 0"
         )
-        flags += f" --steps {updates + 1} --log-every 1 --sample-length 50 --device {device}"
+        flags += (
+            f" --steps {updates + 1} --log-every 1 --sample-length 50 --sample-every 1 --keep-overlap --device {device}"
+        )
         return trained(train_seqco, [*flags.split(), "--train", pairs.name, "--valid", pairs.name], skipped=1)
 
 
@@ -129,10 +126,10 @@ def update_transformers(data: str, device: str, file: str, updates: int, micro: 
     examples, encode = sampled(data, file, 8 * (updates + 1)), read_tokenizer(fetch(BASE)).encode
     model = AutoModelForSeq2SeqLM.from_pretrained(BASE, dropout=0.1, attention_dropout=0.1, activation_dropout=0.0)
     optimizer = torch.optim.AdamW(model.to(device).train().parameters(), lr=1e-5, fused=True)
-    batches = Batches([rough_length(one.source) for one in examples], 8, seed=0)
+    batches = BatchSampler([rough_length(one.source) for one in examples], 8, seed=0)
 
     def update(step: int) -> None:
-        batch = [(encode(examples[n].source, 1024), encode(examples[n].targets[0])) for n in batches[step]]
+        batch = [(encode(examples[n].source, 1024), encode(examples[n].targets[0])) for n in batches.batch(step)]
         for part in chunks(batch, micro):
             x, y = pad([x for x, _ in part], PAD, device), pad([y for _, y in part], -100, device)
             share = sum(len(y) for _, y in part) / sum(len(y) for _, y in batch)

@@ -1,17 +1,13 @@
 """SeqCopyNet: a GRU sequence-to-sequence model that copies whole spans. `load` is the public interface."""
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    import torch
-
     from copynet.inference.generator import Generator
 
-__all__ = ["load"]
 
-
-def load(run: str | os.PathLike[str], *, device: "str | torch.device" = "auto") -> "Generator":
+def load(run: str | os.PathLike[str], *, device: Any = "auto") -> "Generator":
     """Load a run folder or one of its checkpoints; then call `.generate(texts)`, with `answers` for questions.
 
     `device` is "cpu", "cuda", "cuda:N", "mps", or "auto" for a GPU if there is one.
@@ -19,6 +15,8 @@ def load(run: str | os.PathLike[str], *, device: "str | torch.device" = "auto") 
     """
     # Imported here, so that --help does not wait for torch.
     from copynet.inference.generator import load_generator
-    from seqco.common.running.processes import choose_device
+    from seqco.common.distributed import choose_device
 
-    return load_generator(run, choose_device(str(device)))
+    generator = load_generator(run)
+    generator.model.to(choose_device(str(device)))
+    return generator

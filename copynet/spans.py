@@ -82,12 +82,3 @@ def same_words(sources: Sequence[Sequence[str]], targets: Sequence[Sequence[str]
     source = pad([[numbers.setdefault(word, len(numbers)) for word in words] for words in sources], -1)
     target = pad([[*(numbers.get(word, -2) for word in words), -2] for words in targets], -2)
     return target[:, :, None] == source[:, None, :]
-
-
-def gold_path(target: Target) -> tuple[Tensor, Tensor]:
-    """The gold path as two masks: the (B, T) steps that generate, and the (B, T, S, L) spans that are copied."""
-    generates, copies = torch.zeros_like(target.mask), target.same.new_zeros(*target.same.shape, target.longest)
-    sentence, step, start, size = target.copied
-    generates[tuple(target.generated)] = True
-    copies[sentence, step, start, size - 1] = True
-    return generates, copies

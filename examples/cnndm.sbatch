@@ -8,11 +8,13 @@
 export TORCH_ELASTIC_SHUTDOWN_TIMEOUT=540
 first=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)
 
-srun torchrun --nnodes "$SLURM_NNODES" --nproc-per-node "${GPUS:-8}" --signals-to-handle SIGTERM,SIGINT,SIGUSR1 \
+# Slurm 22.05 to 23.02 do not pass the job's --cpus-per-task on to srun, which could then give all workers one core.
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" \
+    torchrun --nnodes "$SLURM_NNODES" --nproc-per-node "${GPUS:-8}" --signals-to-handle SIGTERM,SIGINT,SIGUSR1 \
     --rdzv-backend c10d --rdzv-id "$SLURM_JOB_ID" --rdzv-endpoint "$first:${PORT:-29500}" \
     train_seqco.py --preset cnndm --device cuda --init models/bart-large --contrast "$PAIR" \
     --train data/cnndm/3.0.0/train-*.parquet --valid data/cnndm/3.0.0/validation-00000-of-00001.parquet \
-    --out "runs/$PAIR" --resume "$@" &
+    --keep-overlap --out "runs/$PAIR" --resume "$@" &
 step=$!
 
 # USR1 and not TERM: srun passes the one on, and answers the other by killing its tasks.

@@ -5,50 +5,51 @@ import signal
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from seqco.common.cli.launch import exit_on_ctrl_c
+from seqco.common.launch import exit_on_ctrl_c
 
 if __name__ == "__main__":
     exit_on_ctrl_c()
 
 import seqco
 from seqco.common.cli.commands import Paper, command_parser, run_command
-from seqco.common.cli.errors import check, one_line_errors
-from seqco.common.cli.parser import Parser, add_flags, pick
-from seqco.common.cli.writing import replacing
+from seqco.common.errors import check, one_line_errors
+from seqco.common.files import replacing
+from seqco.common.flags import Parser, given
 from seqco.common.reading.examples import Example
-from seqco.common.running.models import Model
 from seqco.common.scoring.scores import Scorer, text_scorer
-from seqco.summaries.lead import Lead
-from seqco.summaries.overrides import Finish, Options
+from seqco.common.settings import settings_of_run
+from seqco.settings import FOR_READERS, Options, Overrides
 
 
 def build_parser() -> Parser:
     models = "a run folder, a BART folder, a hub name, or lead-N for the first N sentences"
-    parser, subcommands = command_parser("seqco", models, Options, batch_size=8, precisions=("fp32", "bf16", "int8"))
-    add_flags(subcommands.choices["generate"], Finish)
-    add_flags(subcommands.choices["evaluate"], Finish, only=("split_long", "whole_sentences"))
-    for command in (subcommands.choices["generate"], subcommands.choices["evaluate"]):
-        command.add_argument("--plain", action="store_true", help="run bart.py's own classes, and not the faster ones")
-    parser.set_defaults(plain=False)
-    export = subcommands.add_parser("export", help="write a folder that transformers loads")
+    parser, commands = command_parser("seqco", models, Overrides, batch_size=8, precisions="fp32 bf16 int8")
+    n_best = "give so many of the beam's hypotheses, with their scores"
+    commands.choices["generate"].add_argument("--n-best", metavar="N", type=int, help=n_best)
+    export = commands.add_parser("export", help="write a folder that transformers loads")
     export.add_argument("model", metavar="RUN")
     export.add_argument("folder", metavar="FOLDER", type=Path)
     return parser
 
 
-def load(name: str, arguments: Namespace) -> Model:
-    options, finish = pick(Options, arguments), pick(Finish, arguments)
-    check(not finish.n_best or arguments.out, "--n-best gives more columns: add --out FILE.csv or FILE.jsonl")
+def load(name: str, arguments: Namespace) -> Any:
+    from seqco.summaries.summarizer import Lead
+
+    options = Options(**(FOR_READERS if arguments.command == "generate" else {}) | given(Options, arguments))
+    check(not options.n_best or arguments.out, "--n-best gives more columns: add --out FILE.csv or FILE.jsonl")
     if (lead := re.fullmatch("lead-([1-9][0-9]*)", name)) and not Path(name).exists():
-        check(not finish.n_best, f"{name} has no beam; drop --n-best")
+        check(not options.n_best, f"{name} has no beam; drop --n-best")
         return Lead(int(lead[1]))
     precision = "int8" if arguments.precision == "int8" else "fp32"  # bf16 keeps fp32 weights
-    return seqco.load(name, device=arguments.device, plain=arguments.plain, precision=precision).using(options, finish)
+    return seqco.load(name, device=arguments.device, precision=precision).using(options)
 
 
-def scorer(examples: Sequence[Example], arguments: Namespace) -> Scorer:
-    return text_scorer(examples, arguments.limited_recall)
+def scorer(arguments: Namespace, examples: Sequence[Example]) -> Scorer:
+    """A run is scored as it was validated, unless the flag says otherwise."""
+    own = settings_of_run(getattr(arguments, "model", None)).get("limited_recall", False)
+    return text_scorer(examples, own if arguments.limited_recall is None else arguments.limited_recall)
 
 
 def export(model: str, folder: Path) -> None:

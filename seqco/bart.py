@@ -4,8 +4,10 @@ Shapes: B documents, S source tokens, T target tokens, K hypotheses for each doc
 V vocabulary. A mask is True at what is real, or may be seen.
 """
 
+import math
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import lru_cache
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -13,6 +15,7 @@ from torch import Tensor, nn
 
 BOS, PAD, EOS = 0, 1, 2  # <s>, <pad>, </s>
 POSITION_OFFSET = 2  # BART's first two position vectors are never used
+MATRICES = "embedding positions query key value output up down".split()  # a weight that you add keeps its own start
 
 KeysValues = tuple[Tensor, Tensor]  # each (B, H, length, D / H)
 
@@ -30,16 +33,16 @@ class BartConfig:
 
 
 class Bart(nn.Module):
-    def __init__(self, config: BartConfig) -> None:
+    def __init__(self, config: BartConfig, initialize: bool = True) -> None:
         super().__init__()
         self.config = config
         self.embedding = nn.Parameter(torch.empty(config.vocab_size, config.width))  # for both inputs and the output
         self.encoder = Stack(config, [EncoderLayer(config) for _ in range(config.encoder_layers)])
         self.decoder = Stack(config, [DecoderLayer(config) for _ in range(config.decoder_layers)])
         self.logits_bias = nn.Buffer(torch.zeros(config.vocab_size))
-        if not self.embedding.is_meta:  # a model that is about to be loaded needs no random weights
-            with torch.random.fork_rng(devices=[]):  # so that calling `initialize` now would draw the same ones
-                self.initialize()
+        for name, parameter in self.named_parameters() if initialize else ():  # not if they are about to be loaded
+            if name.removesuffix(".weight").split(".")[-1] in MATRICES:
+                nn.init.normal_(parameter, std=0.5 * parameter.size(1) ** -0.5)  # 0.018 at bart-base's width
 
     def forward(self, source: Tensor, target: Tensor) -> Tensor:
         """The (B, T, V) logits of each target token, given the source and the target tokens before it."""
@@ -61,29 +64,23 @@ class Bart(nn.Module):
         return F.linear(states, self.embedding, self.logits_bias)
 
     def embed(self, stack: "Stack", tokens: Tensor, positions: Tensor) -> Tensor:
-        x = F.embedding(tokens, self.embedding) * (self.config.width**0.5 if self.config.scale_embedding else 1)
+        x = F.embedding(tokens, self.embedding)
+        if self.config.scale_embedding:
+            x = x * self.config.width**0.5
         return stack.dropout(stack.norm(x + F.embedding(positions + POSITION_OFFSET, stack.positions)))
-
-    def initialize(self) -> Self:
-        """Draw new random weights. The spread shrinks with the width: 0.018 at bart-base's."""
-        for parameter in self.parameters():
-            if parameter.dim() == 2:
-                nn.init.normal_(parameter, std=0.5 * parameter.size(1) ** -0.5)
-        return self
 
     def set_dropout(self, rate: float) -> None:
         for module in self.modules():
             if isinstance(module, nn.Dropout):
                 module.p = rate
 
-    def start(self, source: Tensor, hypotheses: int, steps: int) -> "Cache":
-        """Encode (B, S) tokens, to decode them one token at a time. `Cache`, below, explains how."""
-        states, mask = self.encode(source), source != PAD
+    def start(self, states: Tensor, mask: Tensor, hypotheses: int, steps: int) -> "Cache":
+        """Prepare to decode from the encoder's states, one token at a time. `Cache`, below, explains how."""
         projected = (layer.cross_attention.keys_values(states) for layer in self.decoder.layers)
         layers = [(keys.contiguous(), values.contiguous()) for keys, values in projected]  # every step reads them
         heads, size = self.config.heads, self.config.width // self.config.heads
-        past = layers[0][0].new_empty(len(source), 2 * len(layers), heads, steps * hypotheses, size)
-        return Cache(layers, mask[:, None], past, mask.new_ones(len(source), hypotheses, 0))
+        past = layers[0][0].new_empty(len(mask), 2 * len(layers), heads, steps * hypotheses, size)
+        return Cache(layers, mask[:, None], past, mask.new_ones(len(mask), hypotheses, 0))
 
     def step(self, tokens: Tensor, cache: "Cache") -> Tensor:
         """Eq. 2: read one more token of each hypothesis, (B, K), and give the (B, K, V) logits of the next."""
@@ -152,8 +149,10 @@ class Attention(nn.Module):
     def forward(self, x: Tensor, context: Tensor | KeysValues, mask: Tensor, past: KeysValues | None = None) -> Tensor:
         """Each of x's (B, T, D) vectors looks at those of `context` that `mask`, (B, T or 1, S), lets it see."""
         keys, values = self.keys_values(context, past) if isinstance(context, Tensor) else context
+        queries = self.split(self.query(x))
         rate = self.dropout.p if self.training else 0.0
-        mixed = F.scaled_dot_product_attention(self.split(self.query(x)), keys, values, mask[:, None], rate)
+        # softmax(Q Kᵀ / √(D / H) + bias) V, with dropout on the softmax
+        mixed = F.scaled_dot_product_attention(queries, keys, values, bias_of(mask, queries.dtype), rate)
         return self.output(mixed.transpose(1, 2).flatten(2))
 
     def keys_values(self, context: Tensor, past: KeysValues | None = None) -> KeysValues:
@@ -171,6 +170,12 @@ class FeedForward(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.down(F.gelu(self.up(x)))
+
+
+@lru_cache(maxsize=2)  # every layer gets the same two masks, and a GPU should not convert them each time
+def bias_of(mask: Tensor, dtype: torch.dtype) -> Tensor:
+    """(B, 1, T or 1, S): 0 where the mask is True, and else -inf, which the softmax turns into 0."""
+    return torch.full_like(mask, -math.inf, dtype=dtype).masked_fill_(mask, 0)[:, None]
 
 
 def positions_of(tokens: Tensor) -> Tensor:
@@ -210,8 +215,10 @@ class Cache:
         self.ancestry = self.ancestry.take_along_dim(parents[:, :, None], dim=1)
 
     def can_shrink(self, going: Tensor) -> bool:
-        """Whether `keep` is worth calling. On a GPU the faster cache asks less often."""
-        return not going.all()
+        """Whether `keep` is worth calling. A GPU gains little by it, and asking makes Python wait for the GPU."""
+        if going.is_cpu:
+            return not going.all()
+        return self.length % 8 == 0 and bool(going.sum() <= len(going) // 2)
 
     def keep(self, going: Tensor) -> Tensor:
         """Go on with the documents that are True in (B,), and return the places that they had.

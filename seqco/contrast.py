@@ -58,10 +58,12 @@ class SeqCo(nn.Module):
     def similarity(self) -> nn.Module:
         return self.contrast.similarity
 
-    def forward(self, x: Tensor, y: Tensor, gen: Tensor | None = None) -> dict[str, Tensor]:
+    def forward(
+        self, x: Tensor, y: Tensor, gen: Tensor | None = None, target: Views | None = None
+    ) -> dict[str, Tensor]:
         """The terms of Eq. 15 as sums, "nll" over tokens and any other over examples, for the trainer to divide."""
         nll, states = self.likelihood(x, y)
-        online, target = self.views(x, y, gen, states) if self.pairs else ({}, {})
+        online, target = self.views(x, y, gen, states, target) if self.pairs else ({}, {})
         sums = {"nll": nll}
         for pair in self.pairs:
             sums[pair] = self.pair_loss(*PAIRS[pair], online, target).sum()
@@ -73,7 +75,7 @@ class SeqCo(nn.Module):
         return means["nll"] + sum(weight * means[name] for name, weight in self.weights.items())  # Eq. 15
 
     def pair_loss(self, i: str, j: str, online: Views, target: Views) -> Tensor:
-        """Eq. 14 for the views named i and j: (B,). negatives.py puts its own loss here."""
+        """Eq. 14 for the views named i and j: (B,)."""
         return self.contrast.between(online[i], online[j], target[i], target[j])
 
     def likelihood(self, x: Tensor, y: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
@@ -85,13 +87,17 @@ class SeqCo(nn.Module):
         nll = F.cross_entropy(logits, y[real], reduction="sum", label_smoothing=self.label_smoothing)  # Eq. 5
         return nll, {"x": encoded, "y decoder": decoded}
 
-    def views(self, x: Tensor, y: Tensor, gen: Tensor | None, states: Mapping[str, Tensor]) -> tuple[Views, Views]:
-        """Eq. 8: every sequence in use, once through each network. `states` are those the online one has already."""
-        tokens = {"x": x, "y": y, "gen": gen}
-        online = represent(self.bart, self.contrast.projection, self.view_names, tokens, states)  # f_θ
-        with torch.no_grad():  # the stop-gradient
-            target = represent(self.target_bart, self.contrast.target_projection, self.view_names, tokens, {})  # f_ξ
-        return online, target
+    def views(
+        self, x: Tensor, y: Tensor, gen: Tensor | None, states: Mapping[str, Tensor], target: Views | None = None
+    ) -> tuple[Views, Views]:
+        """Eq. 8: every sequence in use, once through each network. `states` and `target` are those known already."""
+        online = represent(self.bart, self.contrast.projection, self.view_names, dict(x=x, y=y, gen=gen), states)  # f_θ
+        return online, target or self.target_views(x, y, gen)
+
+    @torch.no_grad()  # the stop-gradient
+    def target_views(self, x: Tensor, y: Tensor, gen: Tensor | None = None) -> Views:
+        tokens = dict(x=x, y=y, gen=gen)
+        return represent(self.target_bart, self.contrast.target_projection, self.view_names, tokens, {})  # f_ξ
 
     def update_target(self) -> None:
         """The trainer calls this after each optimiser step."""
@@ -135,24 +141,17 @@ def project(g: nn.Module, states: Tensor, mask: Tensor) -> View:
 class SimilarityLoss(nn.Module):
     """Eq. 9-14, for the hidden states of any network. Train its parameters together with the network's."""
 
-    def __init__(
-        self, width: int, heads: int, similarity: str = "attention", momentum: float = 0.99, negatives: int = 0
-    ) -> None:
+    def __init__(self, width: int, heads: int, similarity: str = "attention", momentum: float = 0.99) -> None:
         super().__init__()
         self.momentum = momentum
         self.projection = feed_forward(width)  # g
         self.similarity = similarity_named(similarity)(width, heads)
         self.target_projection = copy.deepcopy(self.projection).requires_grad_(False)
-        self.info_nce = None
-        if negatives:  # not in the paper. That file builds on this one, so it is imported only here
-            from seqco.negatives import InfoNce
-
-            self.info_nce = InfoNce(self.similarity, negatives)
 
     def forward(self, online: Sequence[Tensor], target: Sequence[Tensor], masks: Sequence[Tensor]) -> Tensor:
         """(B,) losses. Each argument is a pair, for two sequences that should mean the same: their (B, I, D) and
         (B, J, D) states from the network, their states from its moving average, and their masks."""
-        return (self.info_nce or self.between)(*self.views(online, target, masks))
+        return self.between(*self.views(online, target, masks))
 
     def views(self, online: Sequence[Tensor], target: Sequence[Tensor], masks: Sequence[Tensor]) -> list[View]:
         views = [project(self.projection, states, mask) for states, mask in zip(online, masks)]

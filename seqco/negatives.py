@@ -5,8 +5,7 @@ becomes InfoNCE (van den Oord et al. 2018), with negatives from the momentum net
 Shapes: B examples, N negatives, I tokens, D width.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import islice, repeat
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -14,45 +13,38 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from seqco.bart import Attention
-from seqco.contrast import AlignedCosine, SeqCo, SimilarityLoss, View, Views, represent
+from seqco.contrast import PAIRS, AlignedCosine, SeqCo, SimilarityLoss, View, Views
 
 TEMPERATURE = 0.1
 
 
-class InfoNce:
-    """In place of Eq. 14. An example's negatives are the N that follow it in the batch, in a circle."""
-
-    def __init__(self, similarity: nn.Module, negatives: int) -> None:
-        if negatives < 1:
-            raise ValueError(f"negatives must be 1 or more, not {negatives}")
-        self.similarity, self.negatives = similarity, negatives
-        if isinstance(similarity, AlignedCosine):
-            start_aligned(similarity.align)
-
-    def __call__(self, online_i: View, online_j: View, target_i: View, target_j: View) -> Tensor:
-        shifts = range(min(1 + self.negatives, len(online_i.mask)))
-        return self.among(online_i, online_j, *([shifted(view, n) for n in shifts] for view in (target_i, target_j)))
-
-    def among(self, online_i: View, online_j: View, targets_i: Sequence[View], targets_j: Sequence[View]) -> Tensor:
-        return pick_own(self.similarity, online_i, targets_j) + pick_own(self.similarity, online_j, targets_i)
+def info_nce(similarity: nn.Module, negatives: int, online_i: View, online_j: View, *targets: View) -> Tensor:
+    """(B,), in place of Eq. 14. The target views of i and j are those of this batch, or `candidates` already."""
+    target_i, target_j = (view if view.mask.dim() == 3 else candidates(view, negatives) for view in targets)
+    return pick_own(similarity, online_i, target_j) + pick_own(similarity, online_j, target_i)
 
 
-def pick_own(similarity: nn.Module, online: View, candidates: Sequence[View]) -> Tensor:
+def pick_own(similarity: nn.Module, online: View, candidates: View) -> Tensor:
     """(B,): the cross-entropy of picking the first candidate, by the paper's own similarity."""
-    scores = torch.stack([similarity(online, candidate) for candidate in candidates], dim=1)  # (B, 1 + N)
+    scores = torch.stack([similarity(online, View(*one)) for one in zip(*candidates)], dim=1)  # (B, 1 + N)
     return -F.log_softmax(scores / TEMPERATURE, dim=1)[:, 0]
 
 
-def shifted(view: View, by: int) -> View:
-    """Row b is row b + `by`."""
-    return View(*(part.roll(-by, 0) for part in view))
+def candidates(view: View, negatives: int, rows: Sequence[int] = ()) -> View:
+    """(1 + N, rows, I, D): each row's own partner, and then the N that follow it in the batch, in a circle."""
+    size = len(view.mask)
+    chosen = [[(row + shift) % size for row in rows or range(size)] for shift in range(min(1 + negatives, size))]
+    index = torch.tensor(chosen, device=view.mask.device)
+    return View(view.vectors[index], view.mask[index])
 
 
 @torch.no_grad()
-def start_aligned(align: Attention) -> None:
+def start_aligned(similarity: nn.Module) -> None:
     """Make each token attend to those like it. From random weights, vectors of length 1 give scores near 0: Eq. 9
     then returns a text's mean vector, which is too blurred to tell apart stories that differ in a name."""
+    if not isinstance(similarity, AlignedCosine):
+        return
+    align = similarity.align
     width = len(align.query.weight)
     gain = (align.heads * (width / align.heads) ** 0.5 / TEMPERATURE) ** 0.5  # a score is about cos / TEMPERATURE
     for linear, scale in ((align.query, gain), (align.key, gain), (align.value, 1), (align.output, 1)):
@@ -60,9 +52,60 @@ def start_aligned(align: Attention) -> None:
         linear.bias.zero_()
 
 
+class SeqCoWithNegatives(SeqCo):
+    def __init__(self, *arguments: Any, negatives: int = 7) -> None:
+        super().__init__(*arguments)
+        self.negatives = negatives
+        start_aligned(self.similarity)
+
+    def pair_loss(self, i: str, j: str, online: Views, target: Views) -> Tensor:
+        return info_nce(self.similarity, self.negatives, online[i], online[j], target[i], target[j])
+
+    def candidates_for(
+        self, parts: Sequence[Sequence[Tensor]], places: Sequence[int], size: int, gather: Callable[[Tensor], Tensor]
+    ) -> Iterator[Views]:
+        """For a batch of `size` that is split: the `target` of each micro-batch, as if the batch were whole.
+
+        This process has the `parts`, whose rows stand at `places` in the batch. `gather` adds the others' rows.
+        """
+        views, whole = [self.target_views(*part) for part in parts], {}
+        for name in self.view_names:
+            rows = [row for one in views for row in one[name].vectors * one[name].mask[..., None]]
+            vectors = gather(pad_sequence(rows, batch_first=True))[:size]
+            whole[name] = View(vectors, vectors.any(-1))  # a real token's vector has length 1
+        each = torch.tensor(places).split([len(x) for x, *_ in parts])
+        return ({name: candidates(whole[name], self.negatives, rows.tolist()) for name in whole} for rows in each)
+
+
+class SimilarityLossWithNegatives(SimilarityLoss):
+    """What `seqco.SimilarityLoss` is. With no negatives it is the paper's loss."""
+
+    def __init__(self, width: int, heads: int, *arguments: Any, negatives: int = 0, **options: Any) -> None:
+        if negatives < 0:
+            raise ValueError(f"negatives must be 0 or more, not {negatives}")
+        super().__init__(width, heads, *arguments, **options)
+        self.negatives = negatives
+        if negatives:
+            start_aligned(self.similarity)
+
+    def between(self, *views: View) -> Tensor:
+        return info_nce(self.similarity, self.negatives, *views) if self.negatives else super().between(*views)
+
+
 def check_collapse(loss: SimilarityLoss, *online_target_masks: Sequence[Tensor]) -> dict[str, float]:
     """Whether `loss` tells a batch's texts apart. It takes what the loss takes, and gives what `separation` does."""
     return separation(loss.similarity, *loss.views(*online_target_masks))
+
+
+@torch.no_grad()
+def collapse_figures(seqco: SeqCo, x: Tensor, y: Tensor, gen: Tensor | None = None) -> dict[str, float]:
+    """The `separation` of each pair in use, under names such as "x-y/retrieval"."""
+    (online, target), figures = seqco.eval().views(x, y, gen, {}), {}
+    for pair in seqco.pairs:
+        i, j = PAIRS[pair]
+        for name, value in separation(seqco.similarity, online[i], online[j], target[i], target[j]).items():
+            figures[f"{pair}/{name}"] = value
+    return figures
 
 
 @torch.no_grad()
@@ -75,10 +118,10 @@ def separation(
     """
 
     def mean(shift: int) -> float:
-        both = similarity(online_i, shifted(target_j, shift)) + similarity(online_j, shifted(target_i, shift))
-        return both.mean().item() / 2
+        other_i, other_j = (View(*(part.roll(shift, 0) for part in view)) for view in (target_i, target_j))
+        return (similarity(online_i, other_j) + similarity(online_j, other_i)).mean().item() / 2
 
-    return dict(matched=mean(0), mismatched=mean(-1), retrieval=retrieval(similarities(similarity, online_i, target_j)))
+    return dict(matched=mean(0), mismatched=mean(1), retrieval=retrieval(similarities(similarity, online_i, target_j)))
 
 
 @torch.no_grad()
@@ -92,67 +135,3 @@ def similarities(similarity: nn.Module, online: View, target: View) -> Tensor:
 def retrieval(matrix: Tensor) -> float:
     """A tie is a miss, or a total collapse would score 100%."""
     return ((matrix >= matrix.diag()[:, None]).sum(1) == 1).float().mean().item()
-
-
-class SeqCoWithNegatives(SeqCo):
-    def __init__(self, *arguments: Any, negatives: int = 7) -> None:
-        super().__init__(*arguments)
-        self.info_nce = InfoNce(self.similarity, negatives)
-        self.candidates: Sequence[Views] = ()
-
-    def forward(
-        self, x: Tensor, y: Tensor, gen: Tensor | None = None, candidates: Sequence[Views] = ()
-    ) -> dict[str, Tensor]:
-        """For a batch that is only part of an update, `candidates` are its own target views and then its negatives'."""
-        self.candidates = candidates
-        sums = super().forward(x, y, gen)
-        self.candidates = ()
-        return sums
-
-    def views(self, x: Tensor, y: Tensor, gen: Tensor | None, states: Any) -> tuple[Views, Views]:
-        if not self.candidates:
-            return super().views(x, y, gen, states)
-        tokens = {"x": x, "y": y, "gen": gen}
-        return represent(self.bart, self.contrast.projection, self.view_names, tokens, states), self.candidates[0]
-
-    def pair_loss(self, i: str, j: str, online: Views, target: Views) -> Tensor:
-        if not self.candidates:
-            return self.info_nce(online[i], online[j], target[i], target[j])
-        return self.info_nce.among(online[i], online[j], *([one[name] for one in self.candidates] for name in (i, j)))
-
-
-def candidates(
-    seqco: SeqCo, passes: Sequence[Sequence[Tensor]], examples: int, negatives: int, world: Any
-) -> Iterator[dict[str, list[Views]]]:
-    """For each of this process's passes, the target views that it would meet if the update's `examples` were one batch.
-
-    They need no gradient, so all can be computed first. The trainer's `world` fetches those of other processes.
-    """
-    if not negatives:
-        yield from repeat({})
-    places, shifts = world.share(range(examples)) or [0], range(min(1 + negatives, examples))
-    with world.autocast():
-        views = [target_views(seqco, *inputs) for inputs in passes]
-    wanted = sorted({(place + shift) % examples for place in places for shift in shifts})
-    mine = {name: [row for one in views for row in rows(one[name])] for name in seqco.view_names}
-    known = {name: world.fetch(mine[name], examples, wanted) for name in mine}
-    remaining = iter(places)
-    for here in (list(islice(remaining, len(x))) for x, *_ in passes):
-        wanted_here = ([(place + shift) % examples for place in here] for shift in shifts)
-        yield {"candidates": [{name: batch([known[name][n] for n in some]) for name in known} for some in wanted_here]}
-
-
-@torch.no_grad()
-def target_views(seqco: SeqCo, x: Tensor, y: Tensor, gen: Tensor | None = None) -> Views:
-    tokens = {"x": x, "y": y, "gen": gen}
-    return represent(seqco.target_bart, seqco.contrast.target_projection, seqco.view_names, tokens, {})
-
-
-def rows(view: View) -> list[Tensor]:
-    """Each (I, D), without padding."""
-    return [vectors[:length] for vectors, length in zip(view.vectors, view.mask.sum(1).tolist())]
-
-
-def batch(rows: list[Tensor]) -> View:
-    mask = pad_sequence([row.new_ones(len(row), dtype=torch.bool) for row in rows], batch_first=True)
-    return View(pad_sequence(rows, batch_first=True), mask)

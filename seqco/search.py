@@ -7,9 +7,10 @@ Each step is a few tensor operations for the whole batch.
 import math
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from seqco.bart import BOS, EOS, Bart
+from seqco.bart import BOS, EOS, PAD, Bart
 from seqco.decoding import Decoding
 
 
@@ -20,22 +21,23 @@ def sample(bart: Bart, source: Tensor, noise: Tensor) -> list[list[int]]:
     `noise` is (B, most tokens between <s> and </s>), uniform in [0, 1). All the chance is in it, so that
     a document's sample does not depend on which others share its batch.
     """
-    cache = bart.start(source, 1, noise.size(1) + 1)
+    cache = bart.start(encode(bart, source), source != PAD, 1, noise.size(1) + 1)
     documents = torch.arange(len(source), device=source.device)
     samples = torch.full((len(source), noise.size(1) + 1), EOS, device=source.device)
     bart.step(torch.full_like(documents, EOS)[:, None], cache)
     tokens = torch.full_like(documents, BOS)[:, None]  # (B, 1)
+    going = torch.ones_like(documents, dtype=torch.bool)
     for position in range(noise.size(1)):
         logits = bart.step(tokens, cache)[:, 0].float()
         logits[:, :EOS].fill_(-math.inf)  # never <s> or <pad>
         cumulative = logits.softmax(-1).cumsum(-1)  # the token is where this first passes the noise
-        drawn = (cumulative <= noise[documents, position, None] * cumulative[:, -1:]).sum(-1, keepdim=True)
+        drawn = torch.searchsorted(cumulative, noise[:, position, None] * cumulative[:, -1:], right=True)
         drawn = drawn.clamp(EOS, logits.size(1) - 1)  # in range even if the model has diverged to NaN
-        tokens = drawn.where(tokens != EOS, tokens)  # what has ended stays ended
+        tokens = drawn.where(going[:, None], tokens)  # what has ended stays ended
         samples[documents, position] = tokens[:, 0]
         if cache.can_shrink(going := tokens[:, 0] != EOS):
             kept = cache.keep(going)  # finished documents leave the batch
-            documents, tokens = documents[kept], tokens[kept]
+            documents, tokens, noise, going = documents[kept], tokens[kept], noise[kept], going[kept]
         if len(documents) == 0:
             break
     return [[BOS, *until_end(row)] for row in samples.tolist()]
@@ -43,14 +45,20 @@ def sample(bart: Bart, source: Tensor, noise: Tensor) -> list[list[int]]:
 
 def beam_search(bart: Bart, source: Tensor, decoding: Decoding) -> list[list[int]]:
     """The best summary of each document, without the start token. With a beam of 1 this is greedy decoding."""
-    return [ranked[0][1] for ranked in ranked_hypotheses(bart, source, decoding)]
+    min_lengths = torch.full_like(source[:, 0], decoding.min_length)
+    return [ranked[0][1] for ranked in ranked_hypotheses(bart, source, decoding, min_lengths)]
 
 
 @torch.no_grad()
-def ranked_hypotheses(bart: Bart, source: Tensor, decoding: Decoding) -> list[list[tuple[float, list[int]]]]:
-    """Each document's K (score, tokens), best first. A score of -inf marks a place that no hypothesis filled."""
+def ranked_hypotheses(
+    bart: Bart, source: Tensor, decoding: Decoding, min_lengths: Tensor
+) -> list[list[tuple[float, list[int]]]]:
+    """Each document's K (score, tokens), best first. A score of -inf marks a place that no hypothesis filled.
+
+    `min_lengths` is (B,), so that a short document can have a lower minimum than `decoding` gives.
+    """
     beam, device = decoding.beam, source.device
-    cache = bart.start(source, beam, decoding.max_length - 1)
+    cache = bart.start(encode(bart, source), source != PAD, beam, decoding.max_length - 1)
     documents = torch.arange(len(source), device=device)
     tokens = torch.full((len(source), beam, 1), EOS, device=device)  # (B, K, L)
     sums = torch.full((len(source), beam), -math.inf, device=device)  # log-probabilities of the live hypotheses
@@ -58,7 +66,8 @@ def ranked_hypotheses(bart: Bart, source: Tensor, decoding: Decoding) -> list[li
     finished = torch.full((len(source), beam, decoding.max_length), EOS, device=device)  # and their tokens
     sums[:, 0].fill_(0)  # the K hypotheses start out the same, so only one of them counts
     for length in range(1, decoding.max_length):
-        log_probs = constrain(bart.step(tokens[:, :, -1], cache).float().log_softmax(-1), tokens, decoding)
+        log_probs = bart.step(tokens[:, :, -1], cache).float().log_softmax(-1)
+        log_probs = constrain(log_probs, tokens, decoding, min_lengths[documents])
         # At most K candidates end, one from each hypothesis, so among 2K there are K that can go on.
         sums, choices = (sums[:, :, None] + log_probs).flatten(1).topk(2 * beam)  # (B, 2K)
         parents, last = choices // log_probs.size(2), choices % log_probs.size(2)
@@ -85,6 +94,15 @@ def ranked_hypotheses(bart: Bart, source: Tensor, decoding: Decoding) -> list[li
     return [list(zip(row, map(until_end, rows))) for row, rows in zip(scores.tolist(), finished[..., 1:].tolist())]
 
 
+def encode(bart: Bart, source: Tensor) -> Tensor:
+    """`bart.encode`. A CPU is faster with some 4 MB of states at a time, each cut to its own longest document."""
+    if not source.is_cpu:
+        return bart.encode(source)
+    parts = source.split(max(1, 2**20 // (source.size(1) * bart.config.width)))
+    states = (bart.encode(part[:, : (part != PAD).sum(1).max()]) for part in parts)
+    return torch.cat([F.pad(part, (0, 0, 0, source.size(1) - part.size(1))) for part in states])
+
+
 def pick(tokens: Tensor, hypotheses: Tensor) -> Tensor:
     return tokens.take_along_dim(hypotheses[:, :, None], dim=1)
 
@@ -99,7 +117,7 @@ def is_going(best_live: Tensor, worst_finished: Tensor, decoding: Decoding) -> T
     return going & worst_finished.isneginf() if decoding.early_stopping or decoding.beam == 1 else going
 
 
-def constrain(log_probs: Tensor, tokens: Tensor, decoding: Decoding) -> Tensor:
+def constrain(log_probs: Tensor, tokens: Tensor, decoding: Decoding, min_lengths: Tensor) -> Tensor:
     """Ban and force tokens in (B, K, V). What is left is not renormalised, as in transformers."""
     length, n = tokens.size(2), decoding.no_repeat_ngram
     if decoding.force_eos and length + 1 == decoding.max_length:
@@ -110,7 +128,8 @@ def constrain(log_probs: Tensor, tokens: Tensor, decoding: Decoding) -> Tensor:
         ngrams = tokens.unfold(2, n, 1)  # (B, K, L - n + 1, n)
         repeats = (ngrams[..., :-1] == tokens[:, :, None, length - n + 1 :]).all(-1)  # it starts as the text now ends
         log_probs.scatter_add_(2, ngrams[..., -1], torch.where(repeats, -math.inf, 0.0))
-    for token in (*decoding.banned, EOS) if length < decoding.min_length else decoding.banned:
+    log_probs[:, :, EOS].masked_fill_(length < min_lengths[:, None], -math.inf)
+    for token in decoding.banned:
         log_probs[:, :, token].fill_(-math.inf)
     return log_probs
 

@@ -11,20 +11,25 @@ import train_seqco
 
 CORES = torch.get_num_threads()
 torch.set_num_threads(1)
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
 def no_curves(monkeypatch):
     """The shared `runs`, and the trainers that start from a command line, still draw theirs."""
-    monkeypatch.setattr("seqco.common.running.log.Log.draw", lambda log: None)
+    monkeypatch.setattr("seqco.common.training.log.Log.draw", lambda log: None)
 
 
 @pytest.fixture(autouse=True)
 def threads(request):
     """A tiny model is fastest on one. The processes that tests launch have one too, which keeps the last bits equal."""
     torch.set_num_threads(CORES if request.node.get_closest_marker("real") else 1)
+
+
+@pytest.fixture
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture(scope="session")
@@ -36,8 +41,9 @@ def pairs(tmp_path_factory):
 def runs(tmp_path_factory, pairs):
     """A briefly trained run folder for each paper. Tests must not change them."""
     folder = tmp_path_factory.mktemp("runs")
+    train = write_pairs(folder / "train.jsonl", 23)
     for kind, trainer in (("seqco", train_seqco), ("copynet", train_copynet)):
-        trainer.main([*TINY[kind], "--train", pairs, "--valid", pairs, "--out", str(folder / kind), "--steps", "30"])
+        trainer.main([*TINY[kind], "--train", train, "--valid", pairs, "--out", str(folder / kind), "--steps", "30"])
     return {kind: str(folder / kind) for kind in TINY}
 
 

@@ -1,3 +1,4 @@
+import csv
 import io
 import json
 import multiprocessing
@@ -13,10 +14,12 @@ import pytest
 import torch
 
 from seqco.bart import BOS, EOS, PAD
-from seqco.common.running.batches import pad
+from seqco.common.training.batches import pad
 
 ROOT = Path(__file__).parent.parent
-SMALL_RUN = "--device cpu --batch-size 5 --valid-size 3 --log-every 1 --max-length 8 --beam 2"
+SMALL_RUN = (
+    "--preset toy --keep-overlap --device cpu --batch-size 5 --valid-size 3 --log-every 1 --max-length 8 --beam 2"
+)
 SMALL_BART = "--width 24 --layers 1 --vocab-size 400"
 TINY = {
     "seqco": f"{SMALL_RUN} {SMALL_BART} --sample-length 8 --min-length 6 --learning-rate 0.01".split(),
@@ -80,7 +83,7 @@ def run_in(folder, code, output):
     os.dup2(1, 2)
     torch.set_num_threads(1)
     sys.path[:] = [folder, *(place for place in sys.path if place and Path(place) != ROOT)]
-    sys.meta_path[:] = [one for one in sys.meta_path if "editable" not in repr(one) and "moved" not in repr(one)]
+    sys.meta_path[:] = [one for one in sys.meta_path if "editable" not in repr(one)]
     for name in [name for name in sys.modules if name.startswith(("seqco", "copynet", "train_"))]:
         del sys.modules[name]
     exec(code, {"__name__": "__main__"})
@@ -105,6 +108,15 @@ def pipe(monkeypatch, text):
 
 def read_log(run):
     return [json.loads(line) for line in (Path(run) / "log.jsonl").read_text().splitlines()]
+
+
+def rows_of(path):
+    with open(path, encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file)) if Path(path).suffix == ".csv" else list(map(json.loads, file))
+
+
+def settings_of(run):
+    return json.loads(Path(run, "config.json").read_text())["settings"]
 
 
 def error_of(main, *words):

@@ -5,10 +5,8 @@ import torch
 from helpers import our_copy, our_logits, random_batch, reference_bart, their_logits
 
 from seqco.bart import EOS, PAD, Bart, BartConfig
-from seqco.speed.thrift import speed_up
+from seqco.speed.kernels import checkpoint_activations, faster_kernels
 from seqco.weights.pretrained import their_name
-
-both = pytest.mark.parametrize("apply", [lambda bart: bart, speed_up], ids=["plain", "fast"])
 
 
 def test_a_new_bart_can_be_called():
@@ -18,11 +16,10 @@ def test_a_new_bart_can_be_called():
     assert loss.item() == pytest.approx(math.log(300), abs=0.5)
 
 
-@both
 @pytest.mark.parametrize("changes", [{}, {"scale_embedding": True, "encoder_layers": 1, "decoder_layers": 3}])
-def test_logits_and_gradients_equal_transformers(changes, apply):
+def test_logits_and_gradients_equal_transformers(changes):
     theirs = reference_bart(**changes).double()
-    ours = apply(our_copy(theirs).double())
+    ours = our_copy(theirs).double()
     source, target = random_batch([30, 4, 17], 300), random_batch([3, 12, 7], 300)
     found, expected = our_logits(ours, source, target), their_logits(theirs, source, target)
     torch.testing.assert_close(found, expected)
@@ -32,27 +29,31 @@ def test_logits_and_gradients_equal_transformers(changes, apply):
         torch.testing.assert_close(weight.grad, theirs.model.get_parameter(their_name(name)).grad)
 
 
-@both
 @torch.no_grad()
-def test_steps_with_a_cache_equal_one_pass(apply):
-    bart = apply(our_copy(reference_bart()))
+def test_steps_with_a_cache_equal_one_pass():
+    bart = our_copy(reference_bart())
     source, target = random_batch([9, 3], 300), random_batch([6, 6], 300)
-    cache = bart.start(source, 1, 8)
+    cache = bart.start(bart.encode(source), source != PAD, 1, 8)
     previous = torch.nn.functional.pad(target[:, :-1], (1, 0), value=EOS)
     stepped = torch.cat([bart.step(token[:, None], cache) for token in previous.T], dim=1)
     torch.testing.assert_close(stepped.flatten(0, 1), our_logits(bart, source, target))
 
 
-def test_activation_checkpointing_saves_fewer_tensors_and_changes_no_gradient():
-    bart = our_copy(reference_bart()).train()
+@pytest.mark.parametrize("width", [16, 128], ids=["torch's kernels", "faster kernels"])
+def test_activation_checkpointing_saves_fewer_tensors_and_changes_no_gradient(width):
+    bart = our_copy(reference_bart(d_model=width)).train()
     bart.set_dropout(0.2)
     source, target = random_batch([9, 3], 300), random_batch([2, 6], 300)
     gradients, saved = {}, {False: [], True: []}
     for checkpointing in (False, True):
-        speed_up(bart, checkpointing)
+        if checkpointing:
+            checkpoint_activations(bart)
         torch.manual_seed(0)
         kept = saved[checkpointing]
-        with torch.autograd.graph.saved_tensors_hooks(lambda t, kept=kept: kept.append(t) or t, lambda t: t):
+        with (
+            torch.autograd.graph.saved_tensors_hooks(lambda t, kept=kept: kept.append(t) or t, lambda t: t),
+            faster_kernels(bart),
+        ):
             loss = our_logits(bart, source, target).square().mean()
         gradients[checkpointing] = torch.autograd.grad(loss, list(bart.parameters()))
     torch.testing.assert_close(gradients[True], gradients[False])
@@ -63,10 +64,10 @@ def test_activation_checkpointing_saves_fewer_tensors_and_changes_no_gradient():
 def test_documents_that_stay_in_a_cache_keep_their_own_keys():
     bart = our_copy(reference_bart())
     source, tokens = random_batch([9, 3, 5, 7], 300), random_batch([4] * 4, 300)[:, 1:3]
-    whole = bart.start(source, 2, 2)
+    whole = bart.start(bart.encode(source), source != PAD, 2, 2)
     expected = [bart.step(tokens, whole) for _ in range(2)][1]
     for going in torch.cartesian_prod(*[torch.tensor([False, True])] * 4)[1:]:
-        cache = bart.start(source, 2, 2)
+        cache = bart.start(bart.encode(source), source != PAD, 2, 2)
         bart.step(tokens, cache)
         kept = cache.keep(going)
         assert sorted(kept.tolist()) == going.nonzero()[:, 0].tolist()

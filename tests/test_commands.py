@@ -17,7 +17,7 @@ import seqco
 import train_copynet
 from copynet.__main__ import main as copynet_main
 from seqco.__main__ import main as seqco_main
-from seqco.common.cli.errors import one_line_errors
+from seqco.common.errors import one_line_errors
 
 MAINS = {"seqco": seqco_main, "copynet": copynet_main}
 both = pytest.mark.parametrize("kind", MAINS)
@@ -30,7 +30,7 @@ def from_python(kind, run):
 @both
 @pytest.mark.filterwarnings("ignore:.*sources")
 def test_n_lines_in_n_lines_out_as_from_python(kind, runs, capsys, monkeypatch):
-    texts = ["the cat sat on a mat", "", "a dog\rran \x1b[31m </s>", " ", "red bird " * 600]
+    texts = ["the cat sat on a mat", "", "a dog\rran \x1b[31m </s>", " ", "red bird " * 60]
     generate = from_python(kind, runs[kind])
     expected = generate(texts)
     assert capsys.readouterr() == ("", "")
@@ -40,7 +40,7 @@ def test_n_lines_in_n_lines_out_as_from_python(kind, runs, capsys, monkeypatch):
     pipe(monkeypatch, "\n".join(texts))
     MAINS[kind](["generate", runs[kind]])
     printed = capsys.readouterr()
-    assert printed.out.split("\n") == [*expected, ""] and "1 of 5 sources (20.0%) were cut" in printed.err
+    assert printed.out.split("\n") == [*expected, ""] and "were cut" not in printed.err
 
 
 @both
@@ -52,15 +52,17 @@ def test_score_repeats_evaluate(kind, runs, pairs, tmp_path, capsys):
     scored = json.loads(capsys.readouterr().out)
     assert scored.pop("against")["p"]["rouge1"] == 1
     if kind == "copynet":  # only a model knows its actions. The brackets that it shows are a second count of them
-        copynet_main(["generate", runs[kind], pairs, "--show-spans"])
+        copynet_main(["generate", runs[kind], pairs, "--show-spans", "--no-tidy"])
         actions = [
             len(action.split()) * (action[0] == "[") for action in re.findall(r"\[.*?]|\S+", capsys.readouterr().out)
         ]
         words = [actions.count(0), actions.count(1), sum(size for size in actions if size > 1)]
         assert evaluated.pop("output_actions") == len(actions) / 23
         assert list(evaluated.pop("word_shares").values()) == pytest.approx([100 * n / sum(words) for n in words])
+    assert evaluated.pop("cut_sources") == 0
     assert scored == evaluated and scored["n"] == 23 and 0 < scored["rouge1"] < 100
     assert "exists" in error_of(MAINS[kind], "evaluate", runs[kind], pairs, "--outputs", kept)
+    assert "as x.txt" in error_of(MAINS[kind], "evaluate", runs[kind], pairs, "--outputs", tmp_path / "x.csv")
 
 
 @both
@@ -155,7 +157,6 @@ def score(tmp_path, capsys):
         (("o", f"{MILL} {TOWN}"), ("r.jsonl", json.dumps({"a": [MILL, TOWN]})), "--target-field a --join-targets"),
         (("o.jsonl", json.dumps({"id": 1, "output": MILL})), ("r", MILL), ""),
         (("o.csv", f"text,summary,Output\nx,y,'- {MILL}"), ("r", f"- {MILL}"), ""),
-        (("o.csv", "Yes, it shut in May.\n"), ("r", "Yes, it shut in May."), ""),
         (("o.json", json.dumps([MILL])), ("r.json", json.dumps({"a": {"summary": MILL}})), ""),
         (("o.source", "新的大桥今天上午正式通车。"), ("o.target", "新的大桥今天上午正式通车。"), "--limited-recall"),
         (("o", f"{TOWN[:-1]} .<q>{MILL[:-1]} ."), ("r", f"<t> {TOWN[:-1]} . </t> <t> {MILL[:-1]} . </t>"), ""),
@@ -165,7 +166,7 @@ def score(tmp_path, capsys):
             "--encoding cp1252",
         ),
     ],
-    ids=range(10),
+    ids=range(9),
 )
 def test_the_right_thing_is_scored(kind, score, outputs, references, flags):
     report = score(kind, outputs, references, *flags.split())
@@ -174,7 +175,6 @@ def test_the_right_thing_is_scored(kind, score, outputs, references, flags):
 
 def test_doubtful_references_are_told_of(score, tmp_path):
     listed = "r.jsonl", json.dumps({"summary": [MILL, TOWN]})
-    assert "--join-targets" in score("seqco", ("o", MILL), listed)["told"]
     assert (
         "b replaces a"
         in score(
@@ -259,8 +259,8 @@ def test_what_python_callers_pass(kind, runs):
     ):
         with pytest.raises(ValueError, match="must be a"):
             generate(texts, **options)
-    with pytest.warns(match="1 of 1 sources .* were cut"):
-        generate(text, max_source_length=4)
+    with pytest.warns(match="1 of 1 sources were cut"):
+        generate(text, max_source_length=4, split_long=False)
 
 
 @both

@@ -12,7 +12,8 @@ from test_training import TRAINERS
 
 from seqco.common.reading.corpus import load_data
 from seqco.common.reading.examples import Example
-from seqco.common.scoring.seeds import difference_of, student
+from seqco.common.scoring.comparing import difference_of, student
+from seqco.common.settings import Training
 
 
 @pytest.mark.parametrize(("freedom", "limit"), [(1, 12.706), (2, 4.303), (4, 2.776), (8, 2.306), (1000, 1.962)])
@@ -80,7 +81,11 @@ def test_run_folders(kind, runs, pairs, tmp_path, capsys, monkeypatch):
         MAINS[kind](["compare", name, "--against", "b", "--json", *more])
         report = json.loads(capsys.readouterr().out)
         assert report["runs"][name].items() <= evaluated.items()
-    assert report["settings"] == {"steps": [[30], [2]]} and (tmp_path / "x.png").read_bytes().startswith(b"\x89PNG")
+    assert (
+        report["settings"]["steps"] == [[30], [2]]
+        and len(report["settings"]) == 2
+        and (tmp_path / "x.png").read_bytes().startswith(b"\x89PNG")
+    )
     MAINS[kind](["compare", "a", "--against", "b"])
     assert "--steps 30, against 2" in capsys.readouterr().out
     TRAINERS[kind].main([*train, write_pairs(tmp_path / "other.jsonl", 23, 1)])
@@ -88,11 +93,15 @@ def test_run_folders(kind, runs, pairs, tmp_path, capsys, monkeypatch):
 
 
 def test_train_size_draws_nested_sets_by_the_seed():
-    data = load_data(["file"], None, None, 10, lambda _: [Example(f"x{n}", ("y",)) for n in range(110)])
-    few, more, other = ({one.source for one in data.with_fewer(*how).train} for how in ((5, 0), (20, 0), (20, 1)))
+    def loaded(size, seed):
+        settings = Training(train=("file",), valid_size=10, train_size=size, seed=seed)
+        return load_data(settings, lambda _: [Example(f"x{n}", ("y",)) for n in range(110)])
+
+    data = loaded(None, 0)
+    few, more, other = ({one.source for one in loaded(*how).train} for how in ((5, 0), (20, 0), (20, 1)))
     assert (len(few), len(more)) == (5, 20) and few < more != other and not more & {one.source for one in data.valid}
     with pytest.raises(ValueError, match="over the 100 examples"):
-        data.with_fewer(101, 0)
+        loaded(101, 0)
 
 
 @both

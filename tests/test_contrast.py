@@ -6,11 +6,8 @@ from helpers import our_copy, random_batch, reference_bart, their_logits
 
 from seqco import SimilarityLoss, check_collapse
 from seqco.bart import EOS, PAD, Bart, BartConfig
-from seqco.common.running.processes import World
 from seqco.contrast import PAIRS, SeqCo, View
-from seqco.negatives import SeqCoWithNegatives, candidates
-from seqco.speed.thrift import speed_up
-from seqco.training.collapse import collapse_check, retrieval, similarities, tell_of_collapse
+from seqco.negatives import SeqCoWithNegatives, collapse_figures, retrieval, similarities
 from seqco.weights.pretrained import their_name
 
 ORACLE = reference_bart(vocab_size=30)
@@ -100,11 +97,14 @@ def test_loss_and_gradients_equal_the_papers_equations(pairs, similarity):
     ("pairs", "similarity", "count"), [(PAIRS, "attention", 1), (["x-y"], "cls", 2), (["y-gen"], "attention", 9)]
 )
 def test_negatives_equal_their_formula(pairs, similarity, count):
-    seqco, *batch = build(dict.fromkeys(pairs, 1), similarity, SeqCoWithNegatives)
+    seqco, *batch = build(dict.fromkeys(pairs, 1), similarity, partial(SeqCoWithNegatives, negatives=count))
     examples = [[row[row != PAD][None] for row in rows] for rows in zip(*batch)]
     each = [literal_terms(seqco, *examples[n], (examples * 2)[n + 1 : n + 1 + min(count, 2)]) for n in range(3)]
     expected = {name: sum(terms[name] for terms in each) for name in each[0]}
-    sums = seqco(*batch, **next(candidates(seqco, [batch], 3, count, World(torch.device("cpu")))))
+    sums = seqco(*batch)
+    parts = [[tokens[:2] for tokens in batch], [tokens[2:] for tokens in batch]]
+    split = [seqco(*part, target) for part, target in zip(parts, seqco.candidates_for(parts, range(3), 3, lambda x: x))]
+    torch.testing.assert_close({name: split[0][name] + split[1][name] for name in sums}, sums, atol=1e-4, rtol=1e-5)
     torch.testing.assert_close(sums, expected, atol=1e-4, rtol=1e-5)
     trained = [weight for weight in seqco.parameters() if weight.requires_grad]
     found, wanted = (torch.autograd.grad(seqco.loss(terms), trained) for terms in (sums, expected))
@@ -114,8 +114,8 @@ def test_negatives_equal_their_formula(pairs, similarity, count):
 def test_the_public_loss_is_the_trainers():
     seqco, x, y, _ = build({"x-y": 1})
     online, target = ([bart.encode(x), bart.encode(y)] for bart in (seqco.bart, seqco.target_bart))
-    assert type(seqco.contrast) is SimilarityLoss
-    torch.testing.assert_close(seqco.contrast(online, target, [(x != PAD).long(), y != PAD]).sum(), seqco(x, y)["x-y"])
+    (loss := SimilarityLoss(16, 2)).load_state_dict(seqco.contrast.state_dict())
+    torch.testing.assert_close(loss(online, target, [(x != PAD).long(), y != PAD]).sum(), seqco(x, y)["x-y"])
 
 
 @pytest.mark.parametrize("count", [1, 9])
@@ -125,10 +125,9 @@ def test_the_public_loss_with_negatives_and_its_check_are_the_trainers(count):
     assert torch.equal(loss.similarity.align.value.weight, torch.eye(16))  # it starts aligned too
     loss.load_state_dict(seqco.contrast.state_dict())
     inputs = *([bart.encode(x), bart.encode(y)] for bart in (seqco.bart, seqco.target_bart)), [x != PAD, y != PAD]
-    expected = seqco(x, y, **next(candidates(seqco, [[x, y]], 3, count, World(torch.device("cpu")))))["x-y"]
-    torch.testing.assert_close([loss(*inputs).sum(), seqco(x, y)["x-y"]], [expected] * 2)
+    torch.testing.assert_close(loss(*inputs).sum(), seqco(x, y)["x-y"])
     assert {f"x-y/{name}": value for name, value in check_collapse(loss, *inputs).items()} == pytest.approx(
-        collapse_check(seqco, x, y)
+        collapse_figures(seqco, x, y)
     )
     with pytest.raises(ValueError, match="negatives must be"):
         SimilarityLoss(16, 2, negatives=-1)
@@ -141,15 +140,6 @@ def test_retrieval_by_hand():
     torch.testing.assert_close(
         similarities(seqco.similarity, online["x"], target["y"]).diag(), seqco.similarity(online["x"], target["y"])
     )
-
-
-@pytest.mark.parametrize(("gap", "found", "times"), [(0.001, 0.9, 1), (0.3, 0.09, 1), (0.3, 0.9, 0)])
-def test_a_collapse_is_told_of_once(gap, found, times, capsys):
-    line = {"x-y/matched": 0.5 + gap, "x-y/mismatched": 0.5, "x-y/retrieval": found}
-    log = [line | {"step": step} for step in range(1, 11)]
-    for end in range(1, 11):
-        tell_of_collapse(log[:end], steps=10)
-    assert capsys.readouterr().err.count("--negatives") == times
 
 
 def test_more_padding_changes_nothing():
@@ -176,7 +166,7 @@ def test_the_target_is_a_moving_average():
 
 def test_the_collapse_check_pairs_each_text_with_its_neighbours_partner():
     seqco, x, y, _ = build({"x-y": 1})
-    found = collapse_check(seqco, x[:2], y[:2])
+    found = collapse_figures(seqco, x[:2], y[:2])
     assert found["x-y/matched"] == pytest.approx(1 - seqco(x[:2], y[:2])["x-y"].item() / 4, abs=1e-6)
     assert found["x-y/mismatched"] == pytest.approx(1 - seqco(x[:2], y[:2].flip(0))["x-y"].item() / 4, abs=1e-6)
 
@@ -187,11 +177,8 @@ def test_an_unknown_similarity_is_an_error(weights):
         build(weights, "attn")
 
 
-@pytest.mark.parametrize("fast", [False, True])
-def test_a_loss_without_nll_can_be_trained(fast):
+def test_a_loss_without_nll_can_be_trained():
     seqco, *batch = build({"x-y": 1})
-    if fast:
-        speed_up(seqco.bart)
     before = seqco.bart.embedding.clone()
     seqco(*batch)["x-y"].backward()
     torch.optim.AdamW(seqco.parameters()).step()

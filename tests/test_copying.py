@@ -14,7 +14,6 @@ from copynet.seq2seq import Config
 from copynet.spans import build_target, gold_actions, gold_loss
 from copynet.text.sources import encode_source
 from copynet.text.treebank import split_words
-from copynet.training.preparing import word_counts
 from copynet.vocabulary import CONTROL_WORDS, END, UNKNOWN, Vocabulary, learn_vocabulary
 from seqco.common.reading.examples import Example
 
@@ -66,7 +65,7 @@ def test_the_gold_path_by_hand():
     assert target.copied[1:].T.tolist() == [[0, 0, 3], [4, 5, 2], [9, 6, 1]]
     assert target.generated[1].tolist() == [3, 6, 7, 8, 10]
     assert [size for _, _, size in gold_actions("xy", "xy", [False, False], longest=0)] == [0, 0, 0]
-    assert word_counts(target) == {"generated": 4, "copied alone": 1, "copied in spans": 5}
+    assert target.generated.size(1) == 4 + len(target.words) and target.copied[3].sum() == 6
 
 
 @pytest.mark.parametrize("seed", range(12))

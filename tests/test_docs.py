@@ -14,14 +14,14 @@ import train_copynet
 import train_seqco
 from benchmarks.launch import RESULTS, results
 from benchmarks.tables import tables
-from seqco.common.running.precedence import trainer_parser
+from seqco.common.settings import trainer_parser
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 PARSERS = {
     "seqco": seqco.__main__.build_parser(),
     "copynet": copynet.__main__.build_parser(),
-    "train_seqco.py": trainer_parser("seqco", train_seqco.Settings, train_seqco.PRESETS),
-    "train_copynet.py": trainer_parser("copynet", train_copynet.Settings, train_copynet.PRESETS),
+    "train_seqco.py": trainer_parser(train_seqco.Settings),
+    "train_copynet.py": trainer_parser(train_copynet.Settings),
 }
 TEXT = "\n".join(page.read_text("utf-8") for page in PAGES).replace("\\\n", " ")
 COMMANDS = re.findall(

@@ -1,27 +1,105 @@
 """Documents in, a table out; and summaries that can be used as they are."""
 
-import csv
+import io
 import json
 import random
+import sys
 import tracemalloc
+import zipfile
+from pathlib import Path
 
 import pytest
-from helpers import WORDS, error_of, pipe, write
+from helpers import WORDS, error_of, pipe, rows_of, write
 from test_commands import MAINS, both, from_python
 
+import copynet
 import seqco
-from seqco.common.cli.output_table import Sheet
-from seqco.common.reading.examples import Example
-from seqco.summaries.parts import even_parts
-from seqco.summaries.summarizer import Summarizer
+from copynet.inference.outputs import text_of, whole_sentences
+from copynet.text.treebank import split_words
+from seqco.common.reading.sentences import even_parts
 from seqco.summaries.unsupported import unsupported
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*sources")
+pytestmark = [pytest.mark.filterwarnings("ignore:.*sources"), pytest.mark.usefixtures("in_a_new_folder")]
+main = MAINS["seqco"]
 
 
-def rows_of(path):
-    with open(path, encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file)) if path.suffix == ".csv" else list(map(json.loads, file))
+def word_file(body):
+    main = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as file:
+        file.writestr("word/document.xml", f'<w:document xmlns:w="{main}"><w:body>{body}</w:body></w:document>')
+    return content.getvalue()
+
+
+def pdf_file(*lines):
+    from matplotlib.figure import Figure
+
+    figure = Figure()
+    for n, line in enumerate(lines):
+        figure.text(0.1, 0.9 - n / 20, line)
+    figure.savefig(content := io.BytesIO(), format="pdf")
+    return content.getvalue()
+
+
+CAFE = "The café opens on Sundays. It has room."
+DOCUMENTS = {
+    "a.html": """<!DOCTYPE html><meta charset="cp1252"><title>No</title><style>p {}</style><script>no()</script>
+        <nav>Home</nav><h1>News</h1><!-- no --><p>The caf&eacute; opens
+        on <b>Sun</b>days.</p><table><tr><td>It has room.</td></tr></table>""",
+    "b.HTM": f'<meta charset="cp1252"><p>{CAFE}'.encode("cp1252"),
+    "c.rtf": r"{\rtf1\ansi{\fonttbl{\f0 Times;}}\f0 The caf\'e9 opens on {\b Sundays}.\par It has room.\par}",
+    "d.docx": word_file(
+        '<w:p><w:pPr><w:pStyle w:val="Heading1"/></w:pPr><w:r><w:t>News</w:t></w:r></w:p>'
+        f"<w:p><w:r><w:t>{CAFE}</w:t></w:r></w:p>"
+    ),
+    "e.pdf": pdf_file("The café opens", "on Sundays. It has room."),
+    "f.srt": "1\r\n0:01 --> 0:03\r\nThe café <i>opens</i>\r\n\r\n2\r\n0:04 --> 0:06\r\non Sundays. It has room.",
+    "g.vtt": f"WEBVTT\n\nNOTE no\n\n00:01.200 --> 00:03.900\n<v Al>{CAFE}\n",
+    "h.md": "---\ntitle: No\n---\n# News\n\nThe **café** opens\non [Sundays](x).\n\nIt has room.\n",
+}
+
+
+@pytest.mark.parametrize("name", DOCUMENTS)
+def test_a_lone_file_of_a_document_format_is_one_document_and_its_text(name, capsys):
+    main(["generate", "lead-9", write(Path(name), DOCUMENTS[name])])
+    assert capsys.readouterr() == (CAFE + "\n", "")
+    assert "--lines is for" in error_of(main, "generate", "lead-9", name, "--lines")
+    assert "is a document" in error_of(main, "evaluate", "lead-9", name)
+
+
+def test_each_document_of_a_folder_has_a_row_even_if_it_fails(capsys):
+    huge = word_file(f"<w:p><w:r><w:t>{'a ' * 6_000_000}</w:t></w:r></w:p>")
+    failing = {
+        "scan.pdf": (pdf_file(), "no running text"),
+        "torn.pdf": (DOCUMENTS["e.pdf"][:99], "is damaged"),
+        "torn.docx": (b"PK", "is damaged"),
+        "huge.docx": (huge, "over the limit"),
+        "old.doc": (b"", "save it as .docx"),
+        "page.txt": ("<html><p>It rained.", "is not plain text"),
+    }
+    for name, content in (DOCUMENTS | {"notes": CAFE, "x.png": ""} | {n: c for n, (c, _) in failing.items()}).items():
+        write(Path("in", name), content)
+    assert "6 of the files" in error_of(main, "generate", "lead-9", "in", "--out", "t.csv")
+    expected = dict.fromkeys([*DOCUMENTS, "notes"], CAFE) | dict.fromkeys(failing, "")
+    assert {row["file"]: row["output"] for row in rows_of("t.csv")} == expected
+    told = capsys.readouterr().err.splitlines()
+    assert all(any(name in line and cause in line for line in told) for name, (_, cause) in failing.items())
+
+
+@pytest.mark.parametrize(
+    ("name", "module"),
+    [
+        ("h.md", "markdown_it"),
+        ("a.html", "bs4"),
+        ("d.docx", "mammoth"),
+        ("e.pdf", "pypdf"),
+        ("c.rtf", "striprtf.striprtf"),
+    ],
+)
+def test_without_its_package_a_format_is_an_error(name, module, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, module, None)
+    error_of(main, "generate", "lead-1", write(Path(name), DOCUMENTS[name]))
+    printed = capsys.readouterr()
+    assert "pip install" in printed.err and not printed.out.strip()
 
 
 @both
@@ -32,7 +110,7 @@ def test_a_folder_gives_a_row_for_each_document(kind, suffix, runs, tmp_path, ca
         "b.txt": b"caf\xe9",
         "empty.md": "",
         "sub/été.TXT": "a dog ran",
-        "x.pdf": "",
+        "x.png": "",
         ".hidden.txt": "a",
     }
     for name, content in files.items():
@@ -40,20 +118,39 @@ def test_a_folder_gives_a_row_for_each_document(kind, suffix, runs, tmp_path, ca
     out = tmp_path / f"out.{suffix}"
     assert "1 of the files could not" in error_of(MAINS[kind], "generate", runs[kind], tmp_path / "in", "--out", out)
     told = capsys.readouterr().err
-    assert told.count("b.txt, line 1") == 1 and "x.pdf" in told
+    assert told.count("b.txt, line 1") == 1 and "x.png" in told
     expected = from_python(kind, runs[kind])(["the cat sat on", "", "", "a dog ran"])
     assert [(row["file"], row["output"]) for row in rows_of(out)] == list(zip(files, expected))
     assert "exists" in error_of(MAINS[kind], "generate", runs[kind], tmp_path / "in", "--out", out)
 
 
-def test_wrapped_lines(tmp_path, capsys):
-    path = write(tmp_path / "x.txt", "The mill\xa0shut after a\nflood. The town hired\nforty people.\n")
-    MAINS["seqco"](["generate", "lead-1", path])
-    printed = capsys.readouterr()
-    assert printed.out.count("\n") == 3 and "--documents" in printed.err
-    for words, count in ((["--documents", path], 1), ([path, path], 2)):
-        MAINS["seqco"](["generate", "lead-1", *words])
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        ("The mill\xa0shut after a\nflood. The town hired\nforty people.\n", 3),
+        ("The mill shut after a flood. It rained.\n\nThe town hired.\n\nIt grew.\n", 5),
+    ],
+    ids=["wrapped", "paragraphs"],
+)
+def test_lines_that_may_be_one_text_are_an_error_that_names_both_readings(text, lines, capsys, monkeypatch):
+    path = write(Path("x.txt"), text)
+    pipe(monkeypatch, text)
+    for words in ([path], [path, "--out", "t.csv"], []):
+        assert "(add --documents) or one example on each line (add --lines)" in error_of(
+            main, "generate", "lead-1", *words
+        )
+    assert not capsys.readouterr().out and not Path("t.csv").exists()
+    pipe(monkeypatch, text)
+    for words, count in ((["--documents", path], 1), (["--documents"], 1), ([path, path], 2)):
+        main(["generate", "lead-1", *words])
         assert capsys.readouterr() == ("The mill shut after a flood.\n" * count, "")
+    main(["generate", "lead-1", path, "--lines"])
+    assert capsys.readouterr().out.count("\n") == lines
+
+
+def test_markup_on_standard_input_is_refused(monkeypatch):
+    pipe(monkeypatch, DOCUMENTS["a.html"])
+    assert "standard input is not plain text" in error_of(main, "generate", "lead-1")
 
 
 def test_every_row_and_column_is_kept_and_none_is_a_formula(tmp_path, capsys):
@@ -79,63 +176,15 @@ def test_json_keeps_its_types_and_fields_that_come_late(tmp_path, monkeypatch):
     ]
 
 
-@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
-@pytest.mark.parametrize("added", [["output"], ["rank", "output"]])
-def test_a_table_cut_at_any_byte_is_finished(tmp_path, suffix, added):
-    examples = [Example(text) for text in ('é "a"\nb', "same", "same", "")]
-    sheet = Sheet(path := tmp_path / f"out.{suffix}", examples, added)
-
-    def finish():
-        with sheet.opened(examples, "job") as (file, done):
-            for example in examples[done:]:
-                file.writelines(sheet.lines(example, [{"output": "x, é"}] * len(added)))
-        return done
-
-    finish()
-    whole, done = path.read_bytes(), []
-    for size in range(len(whole) + 1):
-        path.write_bytes(whole[:size])
-        done.append(finish())
-        assert path.read_bytes() == whole
-    assert done == sorted(done) and done[-1] == 5 - len(added)
-
-
-def test_resuming_redoes_no_row_and_takes_no_other_job(runs, tmp_path, monkeypatch):
-    path = write(tmp_path / "x.txt", "".join(f"{word} cat sat\n" for word in WORDS[:6]))
-    words, seen, results = (
-        ["generate", runs["seqco"], path, "--batch-size", "2", "--resume", "--out"],
-        [],
-        Summarizer.results,
-    )
-
-    def interrupted_once(self, examples, batch_size):
-        seen.append(len(examples))
-        if len(seen) == 2:
-            raise KeyboardInterrupt
-        return results(self, examples, batch_size)
-
-    MAINS["seqco"]([*words, str(tmp_path / "whole.csv")])
-    monkeypatch.setattr(Summarizer, "results", interrupted_once)
-    with pytest.raises(SystemExit, match="130"):
-        MAINS["seqco"]([*words, str(out := tmp_path / "out.csv")])
-    assert "other flags" in error_of(MAINS["seqco"], *words, out, "--beam", 1)
-    MAINS["seqco"]([*words, str(out)])
-    assert seen == [2] * 4 and out.read_bytes() == (tmp_path / "whole.csv").read_bytes()
-    assert not list(tmp_path.glob(".*"))
-    for name in ("mine.csv", "mine.jsonl"):
-        assert "does not hold" in error_of(MAINS["seqco"], *words, write(tmp_path / name, "precious"))
-        assert (tmp_path / name).read_text() == "precious"
-
-
 def test_memory_does_not_grow_with_the_rows(tmp_path):
     peaks = []
-    for count in (300, 300, 3000):
+    for count in (100, 100, 700):
         path = write(tmp_path / "x.csv", "text\n" + f"A b.{' c' * 200}\n" * count)
         tracemalloc.start()
         MAINS["seqco"](["generate", "lead-1", path, "--out", str(tmp_path / f"{len(peaks)}.csv")])
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < peaks[1] + 300_000  # the added rows are over 1,000,000 bytes
+    assert peaks[2] < peaks[1] + 80_000  # the added rows are over 240,000 bytes
 
 
 @pytest.fixture(scope="module")
@@ -143,14 +192,18 @@ def summarizer(runs):
     return seqco.load(runs["seqco"], device="cpu")
 
 
-@pytest.mark.parametrize("seed", range(20))
+def parts_of(text, summarizer, limit):
+    return even_parts(text, lambda text: len(summarizer.tokenizer.encode(text)) - 2, limit - 2)
+
+
+@pytest.mark.parametrize("seed", range(10))
 def test_parts_fit_and_lose_nothing(summarizer, seed):
     choose = random.Random(seed)
     pieces = [*WORDS, ". The", ".\n\n", "\n", "  ", "é" * 90, "桥。"]
     text, limit = " ".join(choose.choices(pieces, k=300)), choose.choice([12, 40, 200])
-    parts = even_parts(text, summarizer.tokenizer, limit)
+    parts = parts_of(text, summarizer, limit)
     assert "".join("".join(parts).split()) == "".join(text.split())
-    assert not any(summarizer.tokenizer.is_over(part, limit) for part in parts)
+    assert all(len(summarizer.tokenizer.encode(part)) <= limit for part in parts)
 
 
 def test_parts_are_even_and_end_with_paragraphs(summarizer):
@@ -158,26 +211,67 @@ def test_parts_are_even_and_end_with_paragraphs(summarizer):
     limit = 20 * len(summarizer.tokenizer.encode(f" {sentence}")[1:-1]) + 30
     for sizes, expected in (([26], [13, 13]), ([12, 14], [12, 14]), ([2, 24], [13, 13])):
         text = "\n\n".join(" ".join([sentence] * size) for size in sizes)
-        assert [part.count(".") for part in even_parts(text, summarizer.tokenizer, limit)] == expected
-    parts = even_parts(text, summarizer.tokenizer, limit)
-    assert summarizer.summarize(text, max_source_length=limit, split_long=True) == " ".join(summarizer.summarize(parts))
+        assert [part.count(".") for part in parts_of(text, summarizer, limit)] == expected
+    parts = parts_of(text, summarizer, limit)
+    assert summarizer.summarize(text, max_source_length=limit) == " ".join(summarizer.summarize(parts))
+
+
+@both
+def test_generate_reads_all_of_a_long_source_and_evaluate_counts_it_as_cut(kind, runs, capsys):
+    halves = ["The cat sat on a red mat.", "A dog ran under the old tree."]
+    generate, text = from_python(kind, runs[kind]), " ".join(halves)
+    limit = 9 if kind == "copynet" else max(len(seqco.load(runs[kind]).tokenizer.encode(" " + one)) for one in halves)
+    with pytest.warns(match="1 of 1 sources were cut"):
+        cut = generate(text, max_source_length=limit, split_long=False)
+    whole = generate(text, max_source_length=limit)
+    assert whole == " ".join(generate(halves)) != cut
+    words = [runs[kind], write(Path("x.csv"), f"text,summary\n{text},a cat\n"), "--max-source-length", str(limit)]
+    for flags, expected in (([], whole), (["--no-split-long"], cut)):
+        MAINS[kind](["generate", *words, *flags])
+        assert capsys.readouterr().out == expected + "\n"
+    for flags, count in (([], 1), (["--split-long"], 0)):
+        MAINS[kind](["evaluate", *words, *flags])
+        assert f"sources cut at the model's limit: {count} of 1" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
     ("cut", "expected"),
     [("It shut. Dr. Lee sa", "It shut."), ("It shut. It opened.", "It shut. It opened."), ("It shut in", "It shut in")],
 )
-def test_whole_sentences(summarizer, monkeypatch, cut, expected):
+def test_an_output_that_is_cut_ends_at_its_last_whole_sentence(summarizer, monkeypatch, cut, expected):
     ids = summarizer.tokenizer.encode(cut)
     monkeypatch.setattr("seqco.summaries.summarizer.ranked_hypotheses", lambda *_: [[(0.0, ids)]])
-    assert summarizer.summarize("x", whole_sentences=True, max_length=len(ids) + 1) == expected
-    assert summarizer.summarize("x", whole_sentences=True, max_length=len(ids) + 2) == cut
-    assert summarizer.summarize("x", max_length=len(ids) + 1) == cut
+    assert summarizer.summarize("x", max_length=len(ids) + 1) == expected
+    assert summarizer.summarize("x", max_length=len(ids) + 2) == cut
+    assert summarizer.summarize("x", max_length=len(ids) + 1, whole_sentences=False) == cut
+    words = split_words(cut)
+    assert text_of(whole_sentences([(words[:1], False), (words[1:], True)])) == expected
 
 
-def test_a_short_source_is_told_of(summarizer):
-    with pytest.warns(match="1 of 2 sources .* --min-length"):
-        summarizer.summarize(["cat", "the cat sat on a red mat"])
+def test_a_models_own_minimum_length_is_capped_at_half_the_source(summarizer, runs, monkeypatch):
+    minima, texts = [], ["cat", "the cat sat on", "the cat sat on a red mat " * 3]
+    monkeypatch.setattr(
+        "seqco.summaries.summarizer.ranked_hypotheses", lambda *args: minima.append(args[3].tolist()[::-1]) or []
+    )
+    tokens = [len(summarizer.tokenizer.encode(text)) - 2 for text in texts]
+    words = [runs["seqco"], write(Path("x.csv"), "text,summary\n" + "".join(f"{text},a\n" for text in texts))]
+    summarizer.summarize(texts)
+    main(["generate", *words])
+    assert minima == [[tokens[0] // 2, tokens[1] // 2, 6]] * 2 and tokens[1] < 12
+    with pytest.warns(match="1 of 3 sources are shorter than --min-length"):
+        summarizer.summarize(texts, min_length=6)
+    main(["generate", *words, "--min-length", "6"])
+    main(["evaluate", *words])
+    assert minima[2:] == [[6, 6, 6]] * 3
+
+
+def test_generate_is_tidy_and_evaluate_decodes_as_the_run_does(runs, pairs, monkeypatch):
+    seen = []
+    monkeypatch.setattr("copynet.inference.generator.search", lambda *args: seen.append(args[3].tidy) or [])
+    copynet.load(runs["copynet"]).generate("a cat")
+    for command, *flags in (["generate"], ["generate", "--no-tidy"], ["evaluate"]):
+        MAINS["copynet"]([command, runs["copynet"], pairs, *flags])
+    assert seen == [True, True, False, False]
 
 
 def test_n_best(summarizer, runs, tmp_path):

@@ -9,14 +9,20 @@ import json
 import shutil
 
 import pytest
-from helpers import ROOT, read_log
+from helpers import ROOT, read_log, write
+from test_training import TRAINERS
 
 import copynet
 import seqco
 import train_copynet
 import train_seqco
+from copynet.text.sources import checked
+from seqco.common.flags import with_tuples
+from seqco.common.migration import migrate_config
+from seqco.common.reading.examples import read_examples
 
 pytestmark = pytest.mark.parametrize("kind", ["seqco", "copynet"])
+PROTOCOL = {"seqco": {"min_length": 6}, "copynet": {"tidy": None}}  # what each run has, and `generate` would override
 
 
 @pytest.fixture(params=["format-1", "format-2", "format-3"])
@@ -30,7 +36,7 @@ def expected(request, kind, tmp_path, monkeypatch):
 def test_a_stored_run_generates_what_it_did(kind, expected, checkpoint):
     model = (seqco if kind == "seqco" else copynet).load(f"{kind}/{checkpoint}", device="cpu")
     generate = model.summarize if kind == "seqco" else model.generate
-    assert generate(list(expected["outputs"])) == list(expected["outputs"].values())
+    assert generate(list(expected["outputs"]), **PROTOCOL[kind]) == list(expected["outputs"].values())
 
 
 def test_a_stored_run_resumes_as_if_unbroken(kind, expected):
@@ -41,9 +47,30 @@ def test_a_stored_run_resumes_as_if_unbroken(kind, expected):
     assert [line["loss"] for line in log[40:]] == pytest.approx(expected["next losses"], rel=1e-4)
 
 
-def test_a_run_keeps_the_dropout_the_split_and_the_sentences_that_it_began_with(kind, tmp_path, monkeypatch):
+def test_a_run_keeps_the_split_and_the_sentences_that_it_began_with(kind, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "tests/release-2-runs", tmp_path / "copy"))
     for _ in range(2):  # the second time, from the last.pt that today's code wrote
         (train_seqco if kind == "seqco" else train_copynet).main(["--out", kind, "--resume"])
     with open("losses.json") as file:
-        assert [line["loss"] for line in read_log(kind)] == pytest.approx(json.load(file)[kind], rel=1e-4)
+        expected = json.load(file)[kind]
+    # That BART drew its dropout for real tokens alone. Its data is held by its digests, and its losses only roughly.
+    assert [line["loss"] for line in read_log(kind)] == pytest.approx(expected, rel=1e-4 if kind == "copynet" else 0.03)
+
+
+def test_an_old_run_gets_the_settings_that_say_how_it_read(kind, tmp_path):
+    def read(began, name, content, **flags):
+        old = {"kind": kind, "settings": {"target_field": None, "began_in_format": began} | flags}
+        settings = TRAINERS[kind].Settings(**with_tuples(migrate_config(old)["settings"]))
+        [example] = read_examples(write(tmp_path / name, content), settings, answers=True)
+        return checked(example, False, settings.boundaries, settings.exact_answers) if kind == "copynet" else example
+
+    listed = "text,summary\nIt rained so hard.,\"['a', 'b']\""
+    assert [read(began, "x.csv", listed).targets for began in (2, 3)] == [("['a', 'b']",), ("a", "b")]
+    assert [read(began, "x.txt", "\ufeffa", encoding="latin-1").source for began in (2, 3)] == ["ï»¿a", "a"]
+    if kind == "copynet":
+        row = "context,question,answer,answer_start\nIt was.It is No. 1 so.2 Ann left. So did Ann.,Who?,{}"
+        sources = [read(began, "x.csv", row.format("ann,")).source for began in (1, 2, 3)]
+        assert sources == ["1 so.2 Ann left.", "1 so.2 Ann left.", "It is No. 1 so.2 Ann left."]
+        sources = [read(began, "x.csv", row.format("Ann,41")).source for began in (1, 2)]
+        assert sources == ["1 so.2 Ann left.", "So did Ann."]
+        assert [read(began, "x.csv", row.format("was,")).source for began in (1, 2)] == ["It was.It is No.", "It was."]

@@ -62,7 +62,7 @@ def test_a_cache_that_another_library_filled_is_completed(hub):
     for name in ("config.json", "vocab.json", "merges.txt", "model.safetensors"):
         huggingface_hub.hf_hub_download("some/bart", name)
     hub.status = 503
-    with pytest.warns(match="never fetched generation_config.json"):
+    with pytest.raises(ValueError, match="never fetched generation_config.json"):
         seqco.load("some/bart")
     hub.status = None
     assert seqco.load("some/bart").decoding.beam == 3
@@ -77,7 +77,18 @@ def test_a_model_follows_the_hub_unless_a_revision_is_named(hub):
 
 
 def test_a_run_keeps_its_starts_commit(hub, pairs, tmp_path):
-    flags = ["--init", "some/bart", "--train", pairs, "--steps", "1", "--out", str(tmp_path / "run")]
+    flags = [
+        "--init",
+        "some/bart",
+        "--train",
+        pairs,
+        "--steps",
+        "1",
+        "--max-target-length",
+        "20",
+        "--out",
+        str(tmp_path / "run"),
+    ]
     train_seqco.main([*TINY["seqco"], *flags])
     assert json.loads((tmp_path / "run/config.json").read_text())["settings"]["init_commit"] == OLD
 

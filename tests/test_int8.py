@@ -13,7 +13,7 @@ from seqco.__main__ import main
 from seqco.bart import PAD
 from seqco.decoding import Decoding
 from seqco.search import ranked_hypotheses
-from seqco.speed.int8 import Int8Linear, rounded
+from seqco.speed.int8 import int8_kernels, linear, packed, rounded
 
 CAPABILITIES = dict(torch.cpu.get_capabilities())
 pytestmark = [
@@ -23,10 +23,11 @@ pytestmark = [
 WITHOUT_VNNI = """
 import torch
 torch.cpu.get_capabilities = lambda: {"avx2": True}
-from seqco.speed.int8 import Int8Linear
+from seqco.speed.int8 import linear, packed
 ones = torch.zeros(64, 256)
 ones[:, ::32] = 1  # rotated, every value is at the peak: the largest products, which would overflow
-torch.testing.assert_close(Int8Linear(ones, torch.zeros(64), torch.float32)(ones), torch.full((64, 64), 8.0))
+found = linear({ones: (packed(ones), torch.float32)}, ones, ones, torch.zeros(64))
+torch.testing.assert_close(found, torch.full((64, 64), 8.0))
 """
 
 
@@ -36,6 +37,11 @@ def folder(tmp_path_factory):
     for weight in (weight for weight in model.parameters() if weight.dim() == 2):
         weight.data *= 0.4
     return save_folder(model.half(), tmp_path_factory.mktemp("bart"))  # upcast weights are in no file: none may be lost
+
+
+def int8_layer(weight, bias):
+    weights = {weight: (packed(weight), torch.float32)}
+    return lambda x: linear(weights, x, weight, bias)
 
 
 def test_a_hand_worked_row():
@@ -52,7 +58,7 @@ def test_the_product_is_near_the_exact_one(shape):
         torch.randn(300, shape[-1]),
         torch.randn(300),
     )
-    linear, exact = Int8Linear(weight, bias, torch.float32), x @ weight.T + bias
+    linear, exact = int8_layer(weight, bias), x @ weight.T + bias
     assert ((linear(x) - exact).norm(dim=-1) < 0.02 * exact.norm(dim=-1)).all()
     assert torch.equal(linear(0 * x), bias.expand_as(exact))
     with torch.autocast("cpu"):
@@ -64,7 +70,7 @@ def test_one_large_feature_does_not_drown_the_rest():
     torch.manual_seed(0)
     x, weight = torch.randn(8, 256), torch.randn(64, 256)
     x[:, 3], weight[:, 3] = 40, 0
-    found, exact = Int8Linear(weight, torch.zeros(64), torch.float32)(x), x @ weight.T
+    found, exact = int8_layer(weight, torch.zeros(64))(x), x @ weight.T
     assert (found - exact).norm() < 0.05 * exact.norm()  # without the rotation it is 0.09
 
 
@@ -75,15 +81,23 @@ def test_it_is_right_without_vnni():
 
 
 @torch.no_grad()
-@pytest.mark.parametrize("beam", [1, 3])
-def test_it_is_near_fp32_and_no_document_affects_another(folder, beam):
-    exact, bart = (seqco.load(folder, device="cpu", precision=name).bart for name in ("fp32", "int8"))
+@pytest.mark.parametrize(("beam", "has_bf16"), [(1, False), (3, False), (3, True)])
+def test_it_is_near_fp32_and_no_document_affects_another(folder, beam, has_bf16, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: CAPABILITIES | {"avx512_bf16": has_bf16})
+    model = seqco.load(folder, device="cpu", precision="int8")
     source, target = random_batch([300, 2, 70, 9], 300), random_batch([5, 9, 2, 4], 300)
-    found, expected = (our_logits(model, source, target) for model in (bart, exact))
-    assert 0 < (found - expected).norm() < 0.05 * expected.norm()
-    decoding = Decoding(beam, max_length=12)
-    alone = [ranked_hypotheses(bart, row[row != PAD][None], decoding)[0] for row in source]
-    assert ranked_hypotheses(bart, source, decoding) == alone  # the scores too, to the last bit
+    expected, decoding = our_logits(model.bart, source, target), Decoding(beam, max_length=12)
+    with int8_kernels(model.int8):
+        assert 0 < (our_logits(model.bart, source, target) - expected).norm() < 0.05 * expected.norm()
+        alone = [ranked_hypotheses(model.bart, row[row != PAD][None], decoding, torch.zeros(1))[0] for row in source]
+        assert ranked_hypotheses(model.bart, source, decoding, torch.zeros(4)) == alone  # the scores too, to the bit
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=["mapped from the file", "in memory alone"])
+def test_the_fp32_weights_are_still_there_for_an_edit_to_use(dtype, tmp_path):
+    save_folder(reference_bart(d_model=64).to(dtype), tmp_path)
+    exact, rounded = (seqco.load(tmp_path, device="cpu", precision=name).bart for name in ("fp32", "int8"))
+    torch.testing.assert_close(rounded.state_dict(), exact.state_dict(), atol=0, rtol=0)
 
 
 def test_the_commands(runs, pairs, tmp_path, capsys):
@@ -93,8 +107,7 @@ def test_the_commands(runs, pairs, tmp_path, capsys):
         "the cat sat on a red mat"
     )
     main([*words, "--precision", "int8", "--out", str(tmp_path / "t.csv")])
-    assert "other flags" in error_of(main, *words, "--out", tmp_path / "t.csv", "--resume")
-    assert "drop one" in error_of(main, "evaluate", runs["seqco"], pairs, "--precision", "int8", "--plain")
+    assert "another model, flags" in error_of(main, *words, "--out", tmp_path / "t.csv", "--resume")
     with pytest.raises(SystemExit, match="2"):
         train_seqco.main(["--precision", "int8"])
     assert "bf16" in capsys.readouterr().err.splitlines()[-1]
@@ -114,7 +127,7 @@ def test_where_it_cannot_help(runs, monkeypatch):
     monkeypatch.setattr(torch.ops, "onednn", object())
     with pytest.raises(ValueError, match="no int8 operator"):
         load()
-    monkeypatch.setattr("seqco.common.running.processes.choose_device", lambda name: torch.device("cuda"))
+    monkeypatch.setattr("seqco.common.distributed.choose_device", lambda name: torch.device("meta"))
     with pytest.raises(ValueError, match="use --precision bf16"):
         load()
     with pytest.raises(ValueError, match="precision must be"):

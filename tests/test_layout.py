@@ -51,7 +51,7 @@ def test_a_lesson_needs_only_torch_and_itself(lesson):
 def test_the_papers_share_only_what_is_common():
     common = {name for name in FILES if name.startswith("seqco.common")}
     copynet = {name for name in FILES if "copynet" in name}
-    assert reached_from(common) & FILES.keys() == common and len(common) > 30
+    assert reached_from(common) & FILES.keys() == common and len(common) > 20
     assert reached_from(copynet) & FILES.keys() <= copynet | common
     assert not reached_from(FILES.keys() - copynet) & copynet
     assert "transformers" not in reached_from(FILES)

@@ -128,7 +128,7 @@ def test_export_generates_the_same_in_transformers(runs, tmp_path, caplog, monke
         tokenizer, theirs = AutoTokenizer.from_pretrained(out), AutoModelForSeq2SeqLM.from_pretrained(out)
         generated = theirs.generate(**tokenizer(texts, padding=True, return_tensors="pt"))
     assert not caplog.records and theirs.config.normalize_before is False  # CTranslate2 reads that
-    assert until_end(generated) == ours.search(texts, ours.decoding, 2)
+    assert until_end(generated) == [ranked[0][1] for ranked in ours.search(texts, 2)]
     assert seqco.load(out).decoding == ours.decoding
 
     theirs.save_pretrained(tmp_path / "again")  # and back, from the tokenizer.json that transformers writes

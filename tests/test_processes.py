@@ -15,14 +15,15 @@ from typing import NamedTuple
 import pytest
 import torch
 from helpers import FORKS, ROOT, TINY, error_of, read_log, write_pairs
+from torch.nn.utils.rnn import pad_sequence
 
 import train_copynet
 import train_seqco
 from copynet.__main__ import main as copynet_main
 from seqco.__main__ import main as seqco_main
-from seqco.common.running.folders import RunFolder
-from seqco.common.running.log import Log
-from seqco.common.running.processes import join_world
+from seqco.common import distributed
+from seqco.common.training.log import Log
+from seqco.common.training.runs import Run
 
 both = pytest.mark.parametrize("kind", TINY)
 MAINS = {"seqco": train_seqco.main, "copynet": train_copynet.main}
@@ -49,7 +50,7 @@ class Sabotage(NamedTuple):
     rank: int = 0
 
     def arm(self):
-        owner, calls = {"Log": Log, "RunFolder": RunFolder, "torch": torch}[self.owner], itertools.count(1)
+        owner, calls = {"Log": Log, "Run": Run, "torch": torch}[self.owner], itertools.count(1)
         original = getattr(owner, self.name)
 
         def sabotaged(*args, **options):
@@ -138,7 +139,7 @@ def test_processes_and_accumulation_change_nothing(kind, words, tmp_path):
     [
         (Sabotage("Log", "record", 4, signal.SIGKILL), 3),  # the log is ahead of last.pt
         (Sabotage("torch", "save", 2, signal.SIGKILL), 2),  # inside the save at 3
-        (Sabotage("RunFolder", "save", 2, signal.SIGKILL), 3),  # before the validation at 3
+        (Sabotage("Run", "save", 2, signal.SIGKILL), 3),  # before the validation at 3
         (Sabotage("Log", "record", 2, signal.SIGINT), 3),
     ],
     ids=["kill", "kill in a save", "kill before validating", "ctrl-c"],
@@ -224,15 +225,13 @@ def test_evaluate_counts_each_example_once(kind, runs, tmp_path, capsys):
     assert codes == [0, 0, 0] and report["n"] == 2 and report == json.loads(capsys.readouterr().out)
 
 
-def fetch_and_check(words):
-    with join_world("cpu", "fp32") as world:
+def gather_and_check(words):
+    with distributed.process_group("cpu"):
         for count in (1, 7):  # with 1, two processes have no share
-            items = [torch.full((n + 1, 2), float(n)) for n in range(count)]
-            wanted = sorted({(2 * world.rank + 1) % count, 4 % count})
-            found = world.fetch(world.share(items) or items[:1], count, wanted)
-            torch.testing.assert_close(found, {n: items[n] for n in wanted})
-            assert next(iter(found.values())).untyped_storage().nbytes() == sum(items[n].nbytes for n in wanted)
+            items = [torch.full((n + 1, 2), n + 1.0) for n in range(count)]
+            found = distributed.unshard_vectors(pad_sequence(distributed.shard(items) or items[:1], batch_first=True))
+            assert torch.equal(found[:count], pad_sequence(items, batch_first=True))
 
 
-def test_a_process_is_sent_the_tensors_that_it_wants_and_no_others():
-    assert launch(fetch_and_check, [], 3)[0] == [0, 0, 0]
+def test_vectors_of_uneven_shapes_are_gathered_in_order():
+    assert launch(gather_and_check, [], 3)[0] == [0, 0, 0]

@@ -1,28 +1,24 @@
 """Documents as people have them, and what a quiz asks about."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, error_of, write
+from helpers import ROOT, error_of, rows_of, write
 from test_commands import MAINS
-from test_documents import rows_of
-from test_wrong_answers import in_a_new_folder  # noqa: F401
 
 import copynet
-from copynet.inference.outputs import Output, spell
-from copynet.inference.quiz import Quiz
+from copynet.inference.outputs import spell, text_of
 from copynet.search import Action
+from copynet.text.picking import picks_in
 from copynet.text.sources import encode_source
 from copynet.vocabulary import CONTROL_WORDS, Vocabulary
+from seqco.common.reading.documents import plain_prose, read_document
 from seqco.common.reading.examples import Example
-from seqco.common.reading.prose import markdown_prose, plain_prose
 from seqco.common.reading.sentences import split_sentences
-from seqco.common.running.models import Model, Result
 from seqco.summaries.summarizer import Summarizer
 from seqco.summaries.unsupported import unsupported
 
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 KNOWN = "the black gone wind following total length liberty was".split()
 VOCABULARY = Vocabulary([*CONTROL_WORDS, *KNOWN, "oslo"], 4, {}, {"oslo": "Oslo"})
 PAGE = """---
@@ -51,8 +47,12 @@ Ports
 """
 
 
+def markdown_prose(text):
+    return read_document(Path(write(Path("x.md"), text)))
+
+
 def answers(text, terms=()):
-    picks = [pick for part in Quiz(Model(), VOCABULARY, 1).picks_in(Example(text, terms=terms)) for pick in part]
+    picks = [pick for part in picks_in(Example(text, terms=terms), VOCABULARY) for pick in part]
     assert all(pick.source.startswith(pick.answer, pick.answer_start) for pick in picks)
     return [pick.answer for pick in picks]
 
@@ -70,13 +70,6 @@ def test_markdown_is_its_prose_and_bold_terms_are_answers():
     assert (
         markdown_prose("---\nIt rained.\n\n---\nIt hailed.")[0] == "It rained.\n\nIt hailed."
     )  # rules, not front matter
-
-
-def test_markdown_without_its_package_is_plain_text_with_one_notice(monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "markdown_it", None)
-    MAINS["seqco"](["generate", "lead-1", *(write(Path(f"{n}.md"), "It **rained**\nhard. So.") for n in "ab")])
-    printed = capsys.readouterr()
-    assert printed.out == "It **rained** hard.\n" * 2 and printed.err.count("pip install markdown-it-py") == 1
 
 
 @pytest.mark.parametrize(
@@ -110,33 +103,6 @@ def test_an_abbreviation_before_a_number_ends_no_sentence():
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "kind", "tool"),
-    [
-        ("x.PDF", b"\xe2", "a PDF", "pdftotext"),
-        ("x.txt", b"%PDF-1.4\n", "a PDF", "pdftotext"),
-        ("x.docx", b"PK\x03\x04", "Word", "pandoc"),
-        ("x.doc", b"\xd0\xcf\x11\xe0", "Word", "soffice"),
-        ("x.htm", b"<p>It rained.", "HTML", "pandoc"),
-        ("x", b"<!DOCTYPE html>It rained.", "HTML", "pandoc"),
-        ("my x.vtt", b"WEBVTT\n\n00:01.200 --> 00:03.900\nIt rained.\n", "subtitle", "grep"),
-        ("x.txt", b"1\r\n00:00:01,200 --> 00:00:03,900\r\nIt rained.\r\n", "subtitle", "grep"),
-    ],
-)
-def test_another_format_is_named_with_what_converts_it(name, content, kind, tool, capsys):
-    words = ["generate", "lead-9", write(Path(name), content)]
-    if b"rained" not in content:
-        told = error_of(MAINS["seqco"], *words)
-    else:
-        MAINS["seqco"]([*words, "--documents"])
-        out, told = capsys.readouterr()
-        assert "It rained." in out and told.count("\n") == 1
-    assert kind in told and f"`{tool} " in told and "--encoding" not in told
-    if tool == "grep":
-        subprocess.run(told.split("`")[1], shell=True, check=True)
-        assert Path(f"{name}.txt").read_text() == "It rained.\n"
-
-
-@pytest.mark.parametrize(
     "answer",
     """$4.5bn; US$1.29; £3 million; −63 °C; -5; two hundred; twenty-one; two and a half million; a thousand; two thirds;
     1/3; 2½; 1,200.50; 10 000; 0.5%; 12:30 pm; 1914–18; 2031-04-17; 3rd century BC; Oct. 6, 2008; 4 May 1864; No. 1;
@@ -166,21 +132,10 @@ def test_what_is_not_whole_is_not_asked(text, expected):
 
 def test_a_text_without_stops_gives_short_sources():
     text = " ".join(f"and so w{n} had {n}" for n in range(3000))
-    [picks] = Quiz(Model(), VOCABULARY, 1).picks_in(Example(text))
+    [picks] = picks_in(Example(text), VOCABULARY)
     assert len(picks) == 3000 and all(
         len(one.source) < 1010 and f" {one.source} " in f" {text} " for one in picks[::50]
     )
-
-
-def test_a_documents_surest_questions_keep_their_order():
-    class Asker(Model):
-        def results(self, examples, batch_size):
-            return [
-                Result(one.answer, one.answer, rows=[{"output": "?", "score": int(one.answer)}]) for one in examples
-            ]
-
-    [result] = Quiz(Asker(), VOCABULARY, 1, most=2).results([Example("It is 5. Or is 4.\n\nIt is 2.\n\nIt is 9.")], 8)
-    assert [(row["answer"], row["sentence"]) for row in result.rows] == [("5", "It is 5."), ("9", "It is 9.")]
 
 
 def test_a_quiz_from_a_page():
@@ -217,4 +172,23 @@ def test_a_saints_name_is_one_name():
 def test_a_capital_that_came_from_a_words_place_is_dropped(text, start, expected):
     source = encode_source(Example(text), 100, False)
     path = [Action(("the",), False, 0)] * 2 + [Action(tuple(source.tokens[start : start + 2]), True, start)]
-    assert Output([(spell(one, source, VOCABULARY), False) for one in path]).text() == f"The the {expected}"
+    assert text_of([(spell(one, source, VOCABULARY), False) for one in path]) == f"The the {expected}"
+
+
+def test_a_quiz_from_lecture_notes_asks_of_no_formula_reference_or_adverb(monkeypatch):
+    monkeypatch.setitem(VOCABULARY.spellings, "moreover", "Moreover")  # as a vocabulary may have learnt it
+    notes = """As **Figure 1** and Table 2.3 show, it began in Oslo.
+
+$$
+E = 3 X + 42 Y
+$$
+Moreover, the term $K = 7$ fell in 1874. $$ Z = 99 Q $$ Unfortunately, we lost it near Italy.
+"""
+    assert answers(*markdown_prose(notes)) == answers(notes.replace("*", "")) == ["Oslo", "1874", "Italy"]
+    assert "$$" not in markdown_prose(notes)[0]
+
+
+@pytest.mark.parametrize("mark", ["12", "3,4", "¹²", "”7"])
+def test_a_footnotes_number_ends_its_sentence(mark):
+    sentences = [f"Prices rose sharply.{mark}", "The board saw Fig.2 Left, No.1 Road and version 3.12 Beta."]
+    assert split_sentences(" ".join(sentences)) == sentences

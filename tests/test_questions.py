@@ -6,18 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from copynet.inference.outputs import Output, spell
-from copynet.inference.quiz import Quiz
+from copynet.inference.outputs import quiz, result_of, spell, text_of
 from copynet.search import Action
-from copynet.text.answers import counting_misplaced, find_answer
-from copynet.text.picking import picks
+from copynet.text.answers import find_answer
+from copynet.text.picking import picks_in
 from copynet.text.sources import checked, encode_source
 from copynet.text.treebank import join_words, split_words, tokens_of
-from copynet.training.older_runs import checked_as_format_1
 from copynet.vocabulary import CONTROL_WORDS, Vocabulary
-from seqco.common.cli.errors import one_line_errors
+from seqco.common.models import Result
 from seqco.common.reading.examples import Example
-from seqco.common.running.models import Model, Result
 
 
 @pytest.mark.parametrize(
@@ -97,19 +94,20 @@ def test_a_question_looks_typed():
     path += [Action(tuple(source.tokens[:3]), True, 0), Action(tuple(source.tokens[3:10]), True, 3)]
     path += [Action((CONTROL_WORDS[1],), False, source.tokens.index("mccoy")), Action(("'s",), False, 0)]
     path += [Action((word,), False, 0) for word in ("nato", "?")]
-    output = Output([(spell(action, source, vocabulary), action.copied) for action in path])
-    assert output.text() == "Which English the NATO base (est. 1952–60) McCoy's NATO?"
-    assert output.text(show_spans=True) == "Which English [the NATO base] [(est. 1952–60)] McCoy's NATO?"
-    assert output.tokens() == "which english the nato base -lrb- est . 1952 -- 60 -rrb- mccoy 's nato ?"
-    assert output.word_counts() == {"generated": 6, "copied alone": 0, "copied in spans": 10}
+    pieces = [(spell(action, source, vocabulary), action.copied) for action in path]
+    result = result_of([(pieces, [], 0)], show_spans=True)
+    assert text_of(pieces) == "Which English the NATO base (est. 1952–60) McCoy's NATO?"
+    assert result.text == "Which English [the NATO base] [(est. 1952–60)] McCoy's NATO?"
+    assert result.scored == "which english the nato base -lrb- est . 1952 -- 60 -rrb- mccoy 's nato ?"
+    assert result.word_counts == {"generated": 6, "copied alone": 0, "copied in spans": 10}
 
 
 @pytest.mark.parametrize("copies", list(itertools.product([False, True], repeat=3)))
 def test_brackets_change_no_space(copies):
     for text in ("Peck made it", "Years 1952–60"):
         first, second, *rest = split_words(text)
-        output = Output(list(zip([[first], [second], rest], copies)))
-        assert output.text(show_spans=True).replace("[", "").replace("]", "") == text
+        pieces = list(zip([[first], [second], rest], copies))
+        assert text_of(pieces, show_spans=True).replace("[", "").replace("]", "") == text
 
 
 @pytest.mark.parametrize(
@@ -123,14 +121,9 @@ def test_brackets_change_no_space(copies):
         ("the mill", -1, 16),
     ],
 )
-def test_the_occurrence_nearest_the_offset(answer, offset, expected, capsys):
+def test_the_occurrence_nearest_the_offset(answer, offset, expected):
     example = Example("The baker built the mill in 1831. Her son rebuilt the mill in 1870.", (), answer, offset)
     assert find_answer(example) == (expected, expected + 8)
-    with one_line_errors(""):
-        list(counting_misplaced([example]))
-    assert ("1 answers are not at" in capsys.readouterr().err) == (
-        offset != -1 and (answer, offset) != ("the mill", 50)
-    )
 
 
 @pytest.mark.parametrize(
@@ -149,19 +142,11 @@ def test_an_answer_as_a_person_types_it(written, typed):
     assert (found.source, found.answer, found.answer_start) == (f"We saw {written} then.", written, 7)
 
 
-def test_a_run_of_format_1_keeps_its_sentences():
-    example = Example("The mill shut.The town hired.", answer="town")
-    assert (
-        checked(example, True).source == "The town hired."
-        and checked_as_format_1(example, True).source == example.source
-    )
-
-
 def test_picks_by_hand():
     vocabulary = Vocabulary([*CONTROL_WORDS, "the", "in", "it"], 4, {}, {})
     text = "The Bank of England lent $3.5 million to Dr. O'Neill on 4 May 1864.[2] "
     text += "In 1900 two Oslo firms failed. Oslo grew 5%."
-    found = list(picks(text, vocabulary))
+    [found] = picks_in(Example(text), vocabulary)
     assert [one.answer for one in found] == [
         "Bank of England",
         "$3.5 million",
@@ -175,12 +160,12 @@ def test_picks_by_hand():
     assert all(one.source.startswith(one.answer, one.answer_start) for one in found)
 
 
-def test_a_quiz_has_the_surest_questions_of_each_paragraph_once():
-    class Asker(Model):
-        def results(self, examples, batch_size):
-            questions = [(f"Q{int(one.answer) // 2}", int(one.answer)) for one in examples]
-            return [Result(text, text, rows=[{"output": text, "score": score}]) for text, score in questions]
+def test_a_quiz_has_the_surest_questions_of_each_paragraph_once_and_in_order():
+    def asked(*scores):
+        rows = [{"output": f"Q{score // 2}", "score": score} for score in scores]
+        return [(Example("", answer=str(row["score"])), Result(row["output"], row["output"], [row])) for row in rows]
 
-    quiz = Quiz(Asker(), Vocabulary(CONTROL_WORDS, 2, {}, {}), 2)
-    first, second = quiz.results([Example("1 or 6 or\n7 or 3\n\n9 or 7"), Example("nothing here")], 8)
-    assert first.lines == [("7", "Q3"), ("3", "Q1"), ("9", "Q4")] and second.lines == [] and second.remarks
+    paragraphs = [asked(1, 6, 7, 3), asked(9, 7)]
+    for most, expected in ((None, ["7 Q3", "3 Q1", "9 Q4"]), (2, ["7 Q3", "9 Q4"])):
+        assert [f"{row['answer']} {row['output']}" for row in quiz(paragraphs, 2, most).rows] == expected
+    assert quiz([[]], 2, None).remarks

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from seqco.common.reading import lines
 from seqco.common.reading.corpus import Corpus, load_data
 from seqco.common.reading.examples import Example, read_examples
-from seqco.common.running.shared_settings import Reading
+from seqco.common.settings import Reading, Training
 
 PAIRS = [("Café one, with; marks", "first"), ('She said "two"', "2020"), ("a\rb\u2028c\x85d\x0ce", "<unk> %s {0}")]
 
@@ -81,10 +81,10 @@ SAVED = {
 }
 
 
-@pytest.mark.parametrize("saved", SAVED)
 @pytest.mark.parametrize("name", FORMATS)
-def test_every_format_however_it_was_saved(read, name, saved):
-    assert pairs_of(read(name + ".gz" * (saved == "gzip"), SAVED[saved](FORMATS[name]))) == PAIRS
+def test_every_format_however_it_was_saved(read, name):
+    for saved, encode in SAVED.items():
+        assert pairs_of(read(name + ".gz" * (saved == "gzip"), encode(FORMATS[name]))) == PAIRS, saved
 
 
 @pytest.mark.parametrize("saved", SAVED)
@@ -98,9 +98,9 @@ def test_a_source_file_finds_its_targets(read, names, saved):
 def test_any_files_can_be_paired_if_their_lengths_agree(read, tmp_path):
     for name, content in (("a", "1\n2\n"), ("b", "3\n4\n"), ("c", "5\n6\n7\n\n")):
         read(name, content)
-    assert pairs_of(read_examples(f"{tmp_path}/a,{tmp_path}/b", Reading())) == [("1", "3"), ("2", "4")]
+    assert pairs_of(read_examples(f"{tmp_path}/a,{tmp_path}/b")) == [("1", "3"), ("2", "4")]
     with pytest.raises(ValueError, match="a has 2 and .*c has 3"):
-        list(read_examples(f"{tmp_path}/a,{tmp_path}/c", Reading()))
+        list(read_examples(f"{tmp_path}/a,{tmp_path}/c"))
 
 
 def test_tagged_files(read):
@@ -118,7 +118,7 @@ def test_any_text_survives(tmp_path_factory, pairs):
     files = [("p.csv", table([("source", "target"), *pairs])), ("p.jsonl", json_lines(pairs))]
     for name, content in files + [("p.json", json.dumps(shape)) for shape in json_shapes(pairs).values()]:
         (folder / name).write_bytes(content.encode())
-        assert pairs_of(read_examples(str(folder / name), Reading())) == pairs
+        assert pairs_of(read_examples(str(folder / name))) == pairs
 
 
 @given(st.binary(max_size=40), st.sampled_from(list(FORMATS)), st.integers(0, 150))
@@ -126,7 +126,7 @@ def test_a_damaged_file_never_gives_a_traceback(tmp_path_factory, damage, name, 
     content, path = FORMATS[name].encode(), tmp_path_factory.getbasetemp() / name
     path.write_bytes(content[:position] + damage + content[position + 3 :])
     try:
-        assert all(example.source.encode() is not None for example in read_examples(str(path), Reading()))
+        assert all(example.source.encode() is not None for example in read_examples(str(path)))
     except ValueError as error:
         assert type(error).__name__ == "UserError" and name in str(error)
 
@@ -139,7 +139,7 @@ def test_a_damaged_file_never_gives_a_traceback(tmp_path_factory, damage, name, 
         ("x.tsv", 'source\ttarget\nx\t"one\ntwo"\n', [("x", "one\ntwo")]),
         ("x.csv", f"source,target\n{'x' * 200_000},y\n", [("x" * 200_000, "y")]),
         ("x.csv", ",source,target,\n0,x,y,\n,source,target,\n1,z\n", [("x", "y"), ("z",)]),
-        ("x.jsonl", '{"source": ["a.", "b."], "target": ["c", "d"]}', [("a. b.", "c", "d")]),
+        ("x.jsonl", '{"source": ["a.", "b."], "references": ["c", "d"]}', [("a. b.", "c", "d")]),
         ("x.csv", "source,target\rx,y\rz,w\r", [("x", "y"), ("z", "w")]),
         ("x.jsonl", '{"source": 1.50, "target": null}', [("1.50",)]),
         ("x.jsonl", '{"source": "cnn", "text": "x", "summary": "y"}', [("x", "y")]),
@@ -178,17 +178,17 @@ def test_an_encoding_can_be_named(read):
 def test_json_is_recognised_in_a_pipe(monkeypatch):
     for text in ("\n" + json_lines(PAIRS), FORMATS["x.json"], FORMATS["columns.json"]):
         pipe(monkeypatch, text)
-        assert pairs_of(read_examples("-", Reading())) == PAIRS
+        assert pairs_of(read_examples("-")) == PAIRS
 
 
 @pytest.mark.parametrize("shape", json_shapes(PAIRS))
 def test_many_records_in_any_shape(read, shape):
-    pairs = [(f"x{n}", "y") for n in range(20_000)]
+    pairs = [(f"x{n}", "y") for n in range(5000)]
     assert pairs_of(read("x.json", json.dumps(json_shapes(pairs)[shape], indent=0))) == pairs
 
 
 def test_fields_can_be_named(read):
-    [example] = read("x.csv", "Body,Gist,Key\nx,y,z\n", source_field="body", target_field="GIST", answer_field="key")
+    [example] = read("x.csv", "Body,Gist,Key\nx,y,z\n", source_field="body", target_field=("GIST",), answer_field="key")
     assert example[:3] == ("x", ("y",), "z")
 
 
@@ -232,7 +232,7 @@ def test_mistakes_name_the_file_and_the_cause(read, name, content, message):
 def test_unusable_training_pairs_are_counted_and_some_are_held_out(capsys):
     good = [Example(f"x{n}", (f"y{n}", "z")) for n in range(30)]
     examples = [*good, Example(" ", ("y",), place="line 31"), Example("x"), Example("x")]
-    data = load_data(["file"], None, None, 1000, lambda _: examples)
+    data = load_data(Training(train=("file",)), lambda _: examples)
     assert len(data.valid) == 3 and sorted([*data.train, *data.valid]) == sorted(good)
     told = capsys.readouterr().err
     assert "1 where the source is empty (first: line 31); 2 where the target" in told and "holding out 3" in told

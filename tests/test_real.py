@@ -18,8 +18,7 @@ from examples import t5
 from seqco.__main__ import main
 from seqco.bart import PAD
 from seqco.common.reading.examples import read_examples
-from seqco.common.running.batches import pad
-from seqco.common.running.shared_settings import Reading
+from seqco.common.training.batches import pad
 
 pytestmark = pytest.mark.real
 
@@ -32,7 +31,7 @@ def tokenizers():
 
 @pytest.fixture(scope="module")
 def articles(data):
-    return list(read_examples(str(data / "cnndm/test-200.jsonl"), Reading()))
+    return list(read_examples(str(data / "cnndm/test-200.jsonl")))
 
 
 def test_known_ids(tokenizers):
@@ -77,7 +76,7 @@ def test_summaries_equal_transformers(articles):
     inputs = AutoTokenizer.from_pretrained(name)(
         texts, padding=True, truncation=True, max_length=1024, return_tensors="pt"
     )
-    assert ours.search(texts, ours.decoding, 4) == until_end(theirs.generate(**inputs))
+    assert [ranked[0][1] for ranked in ours.search(texts, 4)] == until_end(theirs.generate(**inputs))
 
 
 def test_words_equal_the_posters(data):
@@ -95,7 +94,7 @@ def test_words_equal_the_posters(data):
     ],
 )
 def test_every_question_has_its_answer_tagged(data, name, count):
-    examples = read_examples(str(data / "squad" / name), Reading(), answers=True)
+    examples = read_examples(str(data / "squad" / name), answers=True)
     assert sum("B" in encode_source(checked(one, True), 100, False).tags["answer"] for one in examples) == count
 
 

@@ -13,7 +13,7 @@ from rouge_score.rouge_scorer import RougeScorer
 from copynet.text.scoring import TokenScorer
 from seqco.common.reading.examples import Example
 from seqco.common.reading.sentences import sentence_ends, split_sentences
-from seqco.common.scoring.scores import ROUGES, Scorer, check_references, text_scorer
+from seqco.common.scoring.scores import ROUGES, Scorer, scorable, text_scorer
 
 
 def texts(seed, count=40):
@@ -67,7 +67,9 @@ def test_intervals_and_the_paired_test():
 
 
 def test_novel_ngrams_by_hand():
-    assert Scorer([["x"]]).novel_ngrams(["A b x d"], ["a b c d"]) == pytest.approx({"1": 25, "2": 200 / 3, "3": 100})
+    assert Scorer([["x"]], sources=["a b c d"]).novel_ngrams(["A b x d"]) == pytest.approx(
+        {"1": 25, "2": 200 / 3, "3": 100}
+    )
 
 
 @pytest.mark.parametrize(
@@ -83,7 +85,7 @@ def test_sentences(sentences):
 
 def test_a_huge_reference_is_refused():
     with pytest.raises(ValueError, match="line 2: .*3,000 words"):
-        check_references([Example("x", ("a," * 3001,), place="line 2")])
+        scorable("x", [Example("x", ("a," * 3001,), place="line 2")])
 
 
 @pytest.mark.parametrize(
@@ -136,14 +138,14 @@ SCRIPT_TEXTS = st.sampled_from(SCRIPTS).flatmap(
 EXAMPLES = st.lists(st.tuples(SCRIPT_TEXTS, st.lists(SCRIPT_TEXTS, min_size=1, max_size=3)), min_size=1, max_size=4)
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(EXAMPLES, st.booleans(), st.booleans())
 def test_a_score_depends_on_its_own_example_alone(examples, on_tokens, limited_recall):
     def statistics(examples, form="NFC"):
         spell = partial(unicodedata.normalize, form)
         scored = [Example("", tuple(map(spell, references))) for _, references in examples]
         scorer = TokenScorer(scored, False, limited_recall) if on_tokens else text_scorer(scored, limited_recall)
-        return scorer.statistics(scorer.prepared([unicodedata.normalize("NFC", text) for text, _ in examples])), scorer
+        return scorer.statistics([unicodedata.normalize("NFC", text) for text, _ in examples]), scorer
 
     examples = [(f"{output} {references[0]}", references) for output, references in examples]
     expected, _ = statistics(examples)

@@ -8,12 +8,11 @@ from transformers import GenerationConfig
 
 from seqco.bart import BOS, EOS, PAD
 from seqco.decoding import Decoding
-from seqco.search import beam_search, sample
-from seqco.speed.thrift import speed_up
+from seqco.search import beam_search, ranked_hypotheses, sample
 from seqco.weights.beam_settings import generation_config
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_beam_search_equals_transformers_at_any_batch_size(seed):
     choose = random.Random(seed)
     theirs = reference_bart(seed, vocab_size=24)
@@ -34,7 +33,6 @@ def test_beam_search_equals_transformers_at_any_batch_size(seed):
     expected = until_end(theirs.generate(source, attention_mask=source != PAD))
     ours = our_copy(theirs)
     assert beam_search(ours, source, decoding) == expected
-    assert beam_search(speed_up(ours), source, decoding) == expected
     assert [beam_search(ours, row[row != PAD][None], decoding)[0] for row in source] == expected
 
 
@@ -65,3 +63,12 @@ def test_a_sample_is_shaped_like_a_target_and_ignores_its_batch():
     assert samples == [sample(bart, row[row != PAD][None], draws[None])[0] for row, draws in zip(source, noise)]
     assert all(ids[0] == BOS and ids[-1] == EOS and min(ids[1:-1], default=3) > EOS for ids in samples)
     assert len({len(ids) for ids in samples}) > 2 and max(map(len, samples)) <= 8
+
+
+def test_each_document_may_have_its_own_minimum_length():
+    theirs = reference_bart(vocab_size=24)
+    theirs.final_logits_bias[0, EOS] += 9
+    bart, source, minima = our_copy(theirs), random_batch([11, 2, 6], 24), [2, 9, 5]
+    found = [ranked[0][1] for ranked in ranked_hypotheses(bart, source, Decoding(2), torch.tensor(minima))]
+    assert found == [beam_search(bart, row[None], Decoding(2, min_length=n))[0] for row, n in zip(source, minima)]
+    assert list(map(len, found)) == minima

@@ -30,7 +30,8 @@ def test_the_job_saves_and_then_requeues(runs, pairs, tmp_path, capfd):
     write(tmp_path / "train_seqco.py", SLOW_TRAINER)
     write(tmp_path / ".venv/bin/activate", f'PATH="{tmp_path}/bin:{Path(sys.executable).parent}:$PATH"')
     scontrol = 'if [ $1 = show ]; then echo 127.0.0.1; else echo "$@" $(ls runs/y-gen/*.pt) > requeued; fi'
-    for name, line in (("srun", 'exec "$1" --local-addr 127.0.0.1 "${@:2}"'), ("scontrol", scontrol)):
+    srun = '[ "$1" = --cpus-per-task=32 ] && exec "$2" --local-addr 127.0.0.1 "${@:3}"'
+    for name, line in (("srun", srun), ("scontrol", scontrol)):
         os.chmod(write(tmp_path / "bin" / name, f"#!/bin/bash\n{line}\n"), 0o755)
     for name in ("train-0", "validation-00000-of-00001"):
         pyarrow.parquet.write_table(
@@ -41,11 +42,22 @@ def test_the_job_saves_and_then_requeues(runs, pairs, tmp_path, capfd):
         slurm = {
             "SLURM_JOB_ID": "7",
             "SLURM_NNODES": "1",
+            "SLURM_CPUS_PER_TASK": "32",
             "PAIR": "y-gen",
             "GPUS": "2",
             "PORT": str(free.getsockname()[1]),
         }
-    flags = [*TINY["seqco"], "--init", runs["seqco"], "--save-every", "1000"]
+    flags = [
+        *TINY["seqco"],
+        "--preset",
+        "cnndm",
+        "--decode-batch-size",
+        "5",
+        "--init",
+        runs["seqco"],
+        "--save-every",
+        "1000",
+    ]
     log = tmp_path / "runs/y-gen/log.jsonl"
     with subprocess.Popen(
         ["bash", ROOT / "examples/cnndm.sbatch", *flags], cwd=tmp_path, env=os.environ | slurm
@@ -57,4 +69,4 @@ def test_the_job_saves_and_then_requeues(runs, pairs, tmp_path, capfd):
     assert (tmp_path / "requeued").read_text() == "requeue 7 runs/y-gen/last.pt\n"
     saved = torch.load(tmp_path / "runs/y-gen/last.pt")
     assert saved["step"] == read_log(log.parent)[-1]["step"] and saved["log"] == read_log(log.parent)
-    assert f"saved after update {saved['step']};" in capfd.readouterr().err
+    assert f"saved after step {saved['step']};" in capfd.readouterr().err

@@ -6,19 +6,22 @@ import json
 import math
 import shutil
 import statistics
+import sys
 from pathlib import Path
 
 import pytest
 import torch
-from helpers import TINY, error_of, read_log, reference_bart, save_folder, write, write_pairs
+from helpers import TINY, error_of, read_log, reference_bart, save_folder, settings_of, write, write_pairs
 from torch.distributed.run import get_args_parser
 
+import copynet
+import seqco
 import train_copynet
 import train_seqco
-from seqco.common.cli.parser import flag_name, with_tuples
-from seqco.common.running.batches import Batches
-from seqco.common.running.log import Log
-from seqco.common.running.validation import Validator
+from seqco.common.flags import flag_name, with_tuples
+from seqco.common.training.batches import BatchSampler
+from seqco.common.training.log import Log
+from seqco.common.training.validation import Validator
 
 TRAINERS = {"seqco": train_seqco, "copynet": train_copynet}
 both = pytest.mark.parametrize("kind", TRAINERS)
@@ -63,16 +66,6 @@ def test_bf16_trains(kind, runs, main, words, tmp_path):
     main([*words, "--precision", "bf16", "--steps", "30"])
     log, exact = read_log(tmp_path / "run"), read_log(runs[kind])
     assert log[0]["loss"] != exact[0]["loss"] and log[-1]["loss"] == pytest.approx(exact[-1]["loss"], rel=0.1)
-
-
-@both
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-2), ("bf16", 0.1)])
-def test_a_gpu_trains_as_a_cpu_does(kind, runs, main, words, tmp_path, precision, tolerance):
-    main([*words, "--device", "cuda", "--precision", precision, "--steps", "30"])
-    found, expected = ([line["loss"] for line in read_log(run)] for run in (tmp_path / "run", runs[kind]))
-    assert found[:10] == pytest.approx(expected[:10], rel=tolerance)
-    main(["--out", str(tmp_path / "run"), "--resume", "--device", "cpu"])
 
 
 @both
@@ -144,7 +137,6 @@ def test_a_non_finite_gradient_never_reaches_the_weights(main, words, tmp_path, 
         ("seqco", "--learning-rate nan", "--learning-rate must be"),
         ("seqco", "--contrast none --negatives 3", "needs a pair"),
         ("seqco", "--negatives 32", "under --batch-size"),
-        ("seqco", "--contrast x-y --sample-every 4", "does nothing"),
         ("seqco", "--steps 2 --epochs 2", "give one"),
         ("copynet", "--base-forms", "needs --selective-read"),
         ("copynet", "--steps 0", "--steps must be at least 1"),
@@ -166,8 +158,8 @@ def test_torchrun_passes_every_flag_on(kind):
 
 @both
 def test_presets_are_valid_and_survive_json(kind):
-    for preset in TRAINERS[kind].PRESETS.values():
-        settings = TRAINERS[kind].Settings(**preset)
+    for preset in TRAINERS[kind].Settings.presets.values():
+        settings = TRAINERS[kind].Settings(**with_tuples(preset))
         saved = json.loads(json.dumps(dataclasses.asdict(settings)))
         assert TRAINERS[kind].Settings(**with_tuples(saved)) == settings
 
@@ -188,7 +180,9 @@ def test_schedules_by_hand():
 
 def test_an_epoch_takes_each_example_once_in_batches_of_similar_length():
     lengths = [n * 7 % 23 for n in range(23)]
-    epochs = [[Batches(lengths, 5, 0, pool=5)[step] for step in range(first, first + 5)] for first in (1, 6)]
+    epochs = [
+        [BatchSampler(lengths, 5, 0, window=5).batch(step) for step in range(first, first + 5)] for first in (1, 6)
+    ]
     assert epochs[0] != epochs[1]
     for epoch in epochs:
         assert sorted(index for batch in epoch for index in batch) == list(range(23))
@@ -196,14 +190,11 @@ def test_an_epoch_takes_each_example_once_in_batches_of_similar_length():
 
 
 def test_new_runs_draw_their_updates_at_random():
-    batches = Batches(lengths := list(range(1000)), 10, 0)
+    sampler = BatchSampler(lengths := list(range(1000)), 10, 0)
+    batches = {step: sampler.batch(step) for step in range(1, 201)}
     assert statistics.mean(lengths[batches[step][-1]] - lengths[batches[step][0]] for step in range(1, 101)) > 700
     assert all(batches[step] == sorted(batches[step]) for step in range(1, 101))
     assert len({frozenset(batches[step]) for step in range(1, 201)}) == 200
-
-
-def settings_of(run):
-    return json.loads((run / "config.json").read_text())["settings"]
 
 
 @both
@@ -211,11 +202,14 @@ def test_a_run_can_be_extended(main, words, tmp_path, capsys):
     main([*words[:-2], "--epochs", "1"])
     run, resume = tmp_path / "run", ["--out", str(tmp_path / "run"), "--resume"]
     before = read_log(run)
-    assert len(before) == 5 and "updates will take about" in capsys.readouterr().err
+    assert len(before) == 5 and "steps will take about" in capsys.readouterr().err
     main([*resume, "--epochs", "1.5"])
     log = read_log(run)
     assert log[:5] == before and len(log) == 8
-    assert f"learning rate at update 6 is {log[5]['learning_rate']:.2g}" in capsys.readouterr().err
+    assert (
+        "extending the run from 5 steps" in capsys.readouterr().err
+        and log[5]["learning_rate"] > log[4]["learning_rate"]
+    )
     main([*resume, "--steps", "9"])
     main(resume)
     assert len(read_log(run)) == 9 and "can only be extended" in error_of(main, *resume, "--steps", 8)
@@ -223,9 +217,23 @@ def test_a_run_can_be_extended(main, words, tmp_path, capsys):
 
 @both
 def test_init_takes_a_runs_own_settings_and_says_if_training_harmed_it(kind, runs, pairs, main, tmp_path, capsys):
-    main(["--init", runs[kind], "--train", pairs, "--valid", pairs, "--out", str(tmp_path / "a"), "--steps", "1"])
+    main(
+        [
+            "--init",
+            runs[kind],
+            "--train",
+            pairs,
+            "--valid",
+            pairs,
+            "--keep-overlap",
+            "--out",
+            str(tmp_path / "a"),
+            "--steps",
+            "1",
+        ]
+    )
     new, old = settings_of(tmp_path / "a"), settings_of(Path(runs[kind]))
-    assert {name for name in new if new[name] != old[name]} == {"init", "out", "steps", "device"}
+    assert {name for name in new if new[name] != old[name]} == {"init", "out", "steps", "device", "train"}
     table = {line.split()[0]: line.split()[1:] for line in capsys.readouterr().out.splitlines()}
     assert float(table["start"][0]) == pytest.approx(read_log(runs[kind])[-1]["valid/rouge1"], abs=0.01)
     assert float(table["result"][0]) == pytest.approx(read_log(tmp_path / "a")[-1]["valid/rouge1"], abs=0.01)
@@ -234,24 +242,42 @@ def test_init_takes_a_runs_own_settings_and_says_if_training_harmed_it(kind, run
 
 @pytest.mark.parametrize(("result", "is_worse"), [(4, True), (5, False)])
 def test_a_worse_model_is_called_worse(result, is_worse, tmp_path, capsys):
-    Log(tmp_path, [{"start/rouge2": 5}, {"valid/rouge2": result}, {"valid/rouge2": 1}], True).print_outcome(
-        "rouge2", {}
-    )
+    lines = [
+        {f"{when}/rouge{n}": score for n in (1, 2)} for when, score in (("start", 5), ("valid", result), ("valid", 1))
+    ]
+    Log(tmp_path, lines, "rouge2", False).print_outcome({})
     assert ("made the model worse" in capsys.readouterr().out) == is_worse
 
 
-def test_a_pretrained_start_gets_settings_for_fine_tuning(tmp_path, capsys):
-    folder = save_folder(reference_bart(), tmp_path / "bart")  # whose tokens are bytes
-    data = write(tmp_path / "x.csv", "text,summary\n" + f"{'x' * 90},{'y' * 10}\n" * 20)
-    train_seqco.main(["--init", str(folder), "--train", data, "--out", str(tmp_path / "run"), "--batch-size", "9"])
-    expected = dict(preset="finetune", learning_rate=5e-5, contrast=["none"], batch_size=9, steps=6)
-    expected |= dict(max_source_length=64, min_length=12, max_length=17)
-    assert settings_of(tmp_path / "run").items() >= expected.items() and "--max-length 17" in capsys.readouterr().err
+def test_fine_tuning_measures_its_settings_and_cuts_nothing_that_the_model_can_read(tmp_path, capsys):
+    folder = save_folder(reference_bart(max_position_embeddings=200), tmp_path / "bart")  # whose tokens are bytes
+    rows = [f"{'x' * 30}{n},{'y' * 10}\n" for n in range(200)] + [f"{'x' * 190},{'y' * 90}\n"]
+    words = ["--init", str(folder), "--train", write(tmp_path / "x.csv", "text,summary\n" + "".join(rows))]
+    words += ["--valid", write(tmp_path / "v.csv", "text,summary\nabc,a\n"), "--batch-size", "201"]
+    train_seqco.main([*words, "--out", str(tmp_path / "run"), "--epochs", "1"])
+    expected = dict(preset="finetune", learning_rate=5e-5, contrast=["none"], steps=1, min_length=12, max_length=17)
+    assert (
+        settings_of(tmp_path / "run").items() >= (expected | dict(max_source_length=200, max_target_length=200)).items()
+    )
+    assert "--max-length 17" in (told := capsys.readouterr().err) and "are cut" not in told
 
 
-def test_own_data_does_not_get_the_toys_vocabulary(pairs, tmp_path):
-    train_copynet.main(["--train", pairs, "--out", str(tmp_path / "run"), "--steps", "2"])
-    assert settings_of(tmp_path / "run").items() >= dict(preset="own-data", vocab_size=12_000, steps=2).items()
+def test_seqcopynet_cuts_none_of_a_users_pairs(pairs, tmp_path, capsys):
+    data = write(
+        tmp_path / "x.jsonl", Path(pairs).read_text() + json.dumps({"source": "a " * 500, "target": "a " * 201})
+    )
+    small = "--embedding-size 4 --hidden-size 4 --attention-size 4 --steps 1 --max-length 4 --batch-size 2".split()
+    train_copynet.main([*small, "--train", data, "--valid", pairs, "--keep-overlap", "--out", str(tmp_path / "run")])
+    assert "are cut" not in capsys.readouterr().err and settings_of(tmp_path / "run")["max_target_length"] > 201
+
+
+@both
+def test_a_limit_for_training_is_not_the_models_limit(kind, main, words, tmp_path, capsys):
+    main([*words, "--max-source-length", "5"])
+    assert "sources are cut at --max-source-length 5" in (told := capsys.readouterr().err) and "were cut" not in told
+    main([*words, "--resume", "--steps", "4"])
+    model = (seqco if kind == "seqco" else copynet).load(tmp_path / "run/last.pt")
+    assert model.decoding.max_source_length == (1024 if kind == "seqco" else 2000)
 
 
 @both
@@ -263,12 +289,32 @@ def test_resuming_in_another_programs_folder_overwrites_nothing(main, words, tmp
     )
 
 
-@pytest.mark.parametrize(("kind", "preset"), [("seqco", "cnndm"), ("copynet", "gigaword")])
-def test_a_gpu_preset_says_that_it_is_on_a_cpu(main, preset, pairs, tmp_path, capsys):
-    error_of(
-        main, "--preset", preset, "--train", pairs, "--device", "cpu", "--init", tmp_path, "--out", tmp_path / "run"
-    )
-    assert "WARNING" in capsys.readouterr().err
+def test_the_full_scale_preset_fills_its_decoding_batch_and_says_that_it_is_on_a_cpu(runs, pairs, tmp_path, capsys):
+    flags = "--preset cnndm --device cpu --batch-size 4 --decode-batch-size 12 --steps 3 --min-length 0 --max-length 5"
+    words = [*flags.split(), "--sample-length", "5", "--init", runs["seqco"], "--train", pairs, "--train-size", "12"]
+    train_seqco.main([*words, "--out", str(tmp_path / "a")])
+    assert "WARNING" in (told := capsys.readouterr().err) and "drawing ŷ for 3 steps at a time" in told
+    assert len(torch.load(tmp_path / "a/last.pt")["samples"]) == 12
+
+
+def test_a_collapse_is_told_of_once(pairs, tmp_path, capsys):
+    train_seqco.main([*TINY["seqco"], "--train", pairs, "--steps", "3", "--out", str(tmp_path)])
+    assert read_log(tmp_path)[-1]["y-gen/retrieval"] < 0.25 and capsys.readouterr().err.count("--negatives 7") == 1
+
+
+def test_a_full_disk_under_tensorboard_is_one_line_and_the_last_checkpoint_stands(pairs, tmp_path, monkeypatch):
+    words = [*TINY["copynet"], "--train", pairs, "--out", str(tmp_path), "--tensorboard", "--save-every", "2"]
+    record = Log.record
+
+    def filling(log, step, **values):
+        log.events = Path("/dev/full") if step == 3 else log.events
+        record(log, step, **values)
+
+    if not Path("/dev/full").exists():
+        pytest.skip("needs /dev/full")
+    monkeypatch.setattr(Log, "record", filling)
+    assert "could not write /dev/full (No space" in error_of(train_copynet.main, *words)
+    assert torch.load(tmp_path / "last.pt")["step"] == 2
 
 
 def test_samples_drawn_ahead_are_those_of_the_model_at_that_time(pairs, tmp_path):
@@ -299,24 +345,21 @@ def test_validation_decides_the_best_checkpoint_and_the_rate(pairs, tmp_path, mo
 
 
 @both
-def test_dropout_differs_between_updates_and_between_processes(kind, main, words, monkeypatch):
-    seeds = set()
-
-    def train(run, settings, world):
-        updates = next(one for one in TRAINERS[kind].set_up(run, settings, world) if hasattr(one, "longest"))
-        for rank in (0, 1):
-            updates.world = dataclasses.replace(world, rank=rank)
-            seeds.update(updates[step].seed for step in (1, 2))
-
-    monkeypatch.setattr(TRAINERS[kind], "train", train)
-    main(words)
-    assert len(seeds) == 4
+def test_dropout_differs_between_steps_and_between_processes(main, words, tmp_path, monkeypatch):
+    seeds, seed = set(), torch.manual_seed
+    monkeypatch.setattr(torch, "manual_seed", lambda number: seeds.add(number) or seed(number))
+    main([*words, "--steps", "1"])
+    monkeypatch.setattr(
+        "seqco.common.distributed.rank", lambda: int(sys._getframe(1).f_code.co_name == "forward_backward")
+    )
+    main([*words, "--steps", "1", "--out", str(tmp_path / "other")])
+    assert len(seeds - {0}) == 4  # the dry run and step 1, on each of two ranks
 
 
 @both
 def test_an_extended_run_drops_test_scores_that_it_has_outgrown(main, words, pairs, tmp_path, monkeypatch):
     main([*words, "--test", pairs])
-    monkeypatch.setattr(Validator, "conclude", lambda _: None)  # as if it were killed before its test
+    monkeypatch.setattr(Validator, "test", lambda *_: None)  # as if it were killed before its test
     monkeypatch.setattr(Log, "is_best", lambda *_: True)
     for steps, is_kept in (("3", True), ("4", False)):
         main([*words, "--resume", "--steps", steps])

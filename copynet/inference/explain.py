@@ -1,7 +1,6 @@
 """Pictures of how one output came about: the gate and both pointers, and the paths that spell it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,10 @@ from copynet.copying import Actions
 from copynet.inference.generator import Generator
 from copynet.marginal import marginal_loss
 from copynet.spans import Target, build_target
-from seqco.common.cli.errors import notice, one_line, optional
-from seqco.common.cli.writing import replacing
+from copynet.text.sources import checked
+from seqco.common.errors import notice, one_line, optional
+from seqco.common.files import replacing
 from seqco.common.reading.examples import Example
-from seqco.common.running.models import Model, Result
-from seqco.common.running.shared_settings import Reading
 
 
 @torch.no_grad()
@@ -23,7 +21,7 @@ def explain(generator: Generator, example: Example) -> Any:
     """A matplotlib figure, for a `checked` example."""
     figures = optional("matplotlib.figure", "--plot")
     model, source, vocabulary = generator.model, generator.source_of(example), generator.vocabulary
-    [result] = generator.results([example], 1)
+    [result] = generator.outputs([example], 1)
     words, device = result.scored.split(" "), model.embedding.weight.device
     target = build_target([source.tokens], [words], vocabulary, model.config.longest_copy)
     actions = model(*vocabulary.tensors([source], device), target.previous.to(device))
@@ -82,29 +80,12 @@ def draw_paths(axes: Any, words: Sequence[str], actions: Actions, target: Target
     axes.axis("off")
 
 
-@dataclass
-class Plotter(Model):
-    """A generator that also draws its first output."""
-
-    generator: Generator
-    path: Path | None
-
-    def identity(self) -> str:
-        return self.generator.identity()
-
-    def read(self, name: str, reading: Reading) -> Iterator[Example]:
-        return self.generator.read(name, reading)
-
-    def checked(self, example: Example) -> Example:
-        return self.generator.checked(example)
-
-    def results(self, examples: Sequence[Example], batch_size: int) -> list[Result]:
-        results = self.generator.results(examples, batch_size)
-        first = next((example for example, result in zip(examples, results) if result.text), None)
-        if self.path and first:
-            figure = explain(self.generator, first)
-            with replacing(self.path) as partial:
-                figure.savefig(partial, format="png", dpi=100)
-            notice(f"drew {first.place} in {self.path}")
-            self.path = None
-        return results
+def save_picture(path: Path, generator: Generator, example: Example, row: Mapping[str, Any]) -> None:
+    """For `--plot`: of a quiz's question, or else of an example's first part."""
+    asked = generator.checked(example)
+    if "sentence" in row:
+        asked = checked(Example(row["sentence"], answer=row["answer"]), needs_answer=True)
+    figure = explain(generator, generator.parts_of(asked)[0])
+    with replacing(path) as partial:
+        figure.savefig(partial, format="png", dpi=100)
+    notice(f"drew {example.place} in {path}")

@@ -1,53 +1,64 @@
-"""A path of actions as text that looks typed, and the baseline `prefix-N`."""
+"""Paths of actions as results: text that looks typed, a quiz, and the baseline `prefix-N`."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from copynet.search import Action
+from copynet.settings import Options, Overrides
 from copynet.text.picking import OPENERS
 from copynet.text.sources import capitalized, encode_source
 from copynet.text.treebank import TYPED, join_words
 from copynet.tokens import Source, Word
 from copynet.vocabulary import CONTROL_WORDS, UNKNOWN, Vocabulary
-from seqco.common.cli.errors import one_line
+from seqco.common.errors import one_line
+from seqco.common.models import Model, Result
 from seqco.common.reading.examples import Example
-from seqco.common.running.models import Model, Result
+
+Piece = tuple[list[Word], bool]  # the words of one action, and whether it was a copy
+
+NO_PICKS = "sources have no name, date or number to ask about"
 
 
-class Output(NamedTuple):
-    """One result, as the words of each action and whether that action was a copy."""
+class Question(NamedTuple):
+    answer: str
+    question: str
 
-    pieces: list[tuple[list[Word], bool]]
 
-    def tokens(self) -> str:
-        """What is scored."""
-        return " ".join(word.token for words, _ in self.pieces for word in words)
+def result_of(parts: Sequence[tuple[list[Piece], list[str], float]], show_spans: bool) -> Result:
+    """From each part's pieces, remarks and score."""
+    pieces = [piece for part, _, _ in parts for piece in part]
+    counts = Counter({"generated": 0, "copied alone": 0, "copied in spans": 0})
+    for words, copied in pieces:
+        counts["generated" if not copied else "copied alone" if len(words) == 1 else "copied in spans"] += len(words)
+    text = " ".join(text_of(part, show_spans) for part, _, _ in parts if part)
+    tokens = " ".join(word.token for words, _ in pieces for word in words)  # what is scored
+    remarks = sorted({remark for _, remarks, _ in parts for remark in remarks})
+    row = {"output": text, "score": round(sum(score for _, _, score in parts), 4)}
+    return Result(text, tokens, [row], remarks, counts, len(pieces))
 
-    def text(self, show_spans: bool = False) -> str:
-        shown: list[str] = []
-        for words, copied in self.pieces:
-            texts = [word.text for word in words]
-            if not shown and texts[0].islower():
-                texts[0] = capitalized(texts[0])
-            if copied and show_spans:
-                texts[0] = "[" + texts[0]
-                texts[-1] += "]"
-            shown += texts
-        return one_line(join_words([word for words, _ in self.pieces for word in words], shown))
 
-    def word_counts(self) -> Counter[str]:
-        counts = Counter({"generated": 0, "copied alone": 0, "copied in spans": 0})
-        for words, copied in self.pieces:
-            way = "generated" if not copied else "copied alone" if len(words) == 1 else "copied in spans"
-            counts[way] += len(words)
-        return counts
+def text_of(pieces: Sequence[Piece], show_spans: bool = False) -> str:
+    shown: list[str] = []
+    for words, copied in pieces:
+        texts = [word.text for word in words]
+        if not shown and texts[0].islower():
+            texts[0] = capitalized(texts[0])
+        if copied and show_spans:
+            texts[0] = "[" + texts[0]
+            texts[-1] += "]"
+        shown += texts
+    return one_line(join_words([word for words, _ in pieces for word in words], shown))
 
-    def result(self, show_spans: bool, remarks: Sequence[tuple[str, str]] = (), score: float = 0) -> Result:
-        text = self.text(show_spans)
-        row = {"output": text, "score": round(score, 4)}
-        return Result(text, self.tokens(), remarks, self.word_counts(), [row], actions=len(self.pieces))
+
+def whole_sentences(pieces: list[Piece]) -> list[Piece]:
+    """Up to the last full stop, if there is one."""
+    for n, (words, copied) in reversed(list(enumerate(pieces))):
+        if ends := [end for end, word in enumerate(words, 1) if word.token in (".", "?", "!")]:
+            return [*pieces[:n], (words[: ends[-1]], copied)]
+    return pieces
 
 
 def spell(action: Action, source: Source, vocabulary: Vocabulary) -> list[Word]:
@@ -72,16 +83,31 @@ def inside_a_sentence(source: Source, position: int, vocabulary: Vocabulary) -> 
     return word._replace(text=word.text.lower()) if opens and ordinary and is_plain and word.text.istitle() else word
 
 
+def quiz(paragraphs: Sequence[Sequence[tuple[Example, Result]]], size: int, most: int | None) -> Result:
+    """The `size` surest questions of each paragraph, and the `most` surest of those, in the text's order.
+
+    A question that fits two answers is kept for the surer.
+    """
+    rows: dict[str, dict] = {}
+    for paragraph in paragraphs:
+        enough = len(rows) + size
+        for pick, result in sorted(paragraph, key=lambda one: -one[1].rows[0]["score"]):
+            if result.text and len(rows) < enough:
+                rows.setdefault(result.scored, {"answer": pick.answer, **result.rows[0], "sentence": pick.source})
+    surest = set(sorted(rows, key=lambda question: -rows[question]["score"])[:most])
+    remarks = {remark for _, result in chain(*paragraphs) for remark in result.remarks} if rows else {NO_PICKS}
+    return Result("", "", [row for question, row in rows.items() if question in surest], sorted(remarks))
+
+
 @dataclass
 class Prefix(Model):
     words: int
-    tokenized: bool = False
-    show_spans: bool = False
-
-    def idle_flags(self) -> dict[str, str]:
-        decoding = "beam length_penalty max_length no_repeat_ngram tidy max_source_length"
-        return {f"on prefix-{self.words}": f"{decoding} answer_field precision"}
+    options: Options
 
     def results(self, examples: Sequence[Example], batch_size: int) -> list[Result]:
-        sources = (encode_source(one._replace(answer=""), 10**9, self.tokenized) for one in examples)
-        return [Output([(one.words[: self.words], True)] * bool(one.words)).result(self.show_spans) for one in sources]
+        sources = (encode_source(one._replace(answer=""), 10**9, bool(self.options.tokenized)) for one in examples)
+        prefixes = (source.words[: self.words] for source in sources)
+        return [result_of([([(words, True)], [], 0)] * bool(words), self.options.show_spans) for words in prefixes]
+
+    def idle_flags(self) -> dict[str, str]:
+        return {f"on prefix-{self.words}": " ".join(["precision", "answer_field", *vars(Overrides())])}

@@ -3,32 +3,38 @@
 import re
 import unicodedata
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 
-from seqco.common.cli.errors import UserError, notice
+from seqco.common.errors import check
 from seqco.common.reading.examples import Example
 
 LOOK_ALIKE = str.maketrans("‘’‚ʼ`´“”„«»‐‑‒–—−", "''''''" + '"""""' + "------")
 
 
-def find_answer(example: Example) -> tuple[int, int]:
-    """Its start and end: at its offset, else nearest to its offset, else at its first occurrence."""
+def find_answer(example: Example, exact: bool = False) -> tuple[int, int]:
+    """Its start and end: at its offset, else nearest to its offset, else at its first occurrence.
+
+    If it must be `exact`, only its case may differ from the source's, and a wrong offset is an error.
+    """
     source, answer, offset = example.source, example.answer.strip(), example.answer_start
     if offset >= 0 and source.startswith(example.answer, offset):
         start = offset + len(example.answer) - len(example.answer.lstrip())
         return start, start + len(answer)
+    check(offset < 0 or not exact, f"{example.place}: the answer is not at its answer_start")
     # As whole words if possible, so that "art" is not found in "party"; with no offset, as it is written if possible.
     if offset < 0 and (found := re.search(rf"{re.escape(answer)}(?!\w)(?<!\w.{{{len(answer)}}})", source, re.DOTALL)):
         return found.span()
-    (text, origins), (wanted, _) = folded(source), folded(answer)
-    spans = [
-        (origins[one.start()], origins[one.end() - 1] + 1) for one in re.finditer(re.escape(wanted), text) if wanted
-    ]
+    if exact:
+        spans = [found.span() for found in re.finditer(re.escape(answer), source, re.IGNORECASE)]
+    else:
+        (text, origins), (wanted, _) = folded(source), folded(answer)
+        spans = [
+            (origins[one.start()], origins[one.end() - 1] + 1) for one in re.finditer(re.escape(wanted), text) if wanted
+        ]
     whole = [
         (start, end) for start, end in spans if not re.search(r"\w", source[start - 1 : start] + source[end : end + 1])
     ]
-    if not spans:
-        raise UserError(f"{example.place}: the answer is not in its sentence; copy it from there exactly")
+    check(spans, f"{example.place}: the answer is not in its sentence; copy it from there exactly")
     return min(whole or spans, key=lambda span: abs(span[0] - offset))
 
 
@@ -52,16 +58,3 @@ def around_answer(example: Example, start: int, end: int, sentence_ends: Sequenc
     first, last = ends[bisect_right(ends, start) - 1], ends[bisect_left(ends, end)]
     sentence = example.source[first:last].lstrip()
     return example._replace(source=sentence, answer=answer, answer_start=start - (last - len(sentence)))
-
-
-def counting_misplaced(examples: Iterable[Example]) -> Iterator[Example]:
-    count, first = 0, ""
-    for example in examples:
-        if example.answer_start >= 0 and not example.source.startswith(example.answer, example.answer_start):
-            count, first = count + 1, first or example.place
-        yield example
-    if count:
-        notice(
-            f"{count:,} answers are not at their answer_start, so the nearest occurrence counts (first: {first})",
-            once=True,
-        )

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 import regex
 
 from copynet.vocabulary import Vocabulary
+from seqco.common.reading.documents import TITLE, plain_prose
 from seqco.common.reading.examples import Example
-from seqco.common.reading.prose import TITLE
-from seqco.common.reading.sentences import sentence_ends
+from seqco.common.reading.sentences import sentences_of
 
 # At the start of a sentence, these have a capital and are no part of the name that follows.
 OPENERS = set(
@@ -22,6 +22,16 @@ OPENERS = set(
     does did can see use run ask tell let please
     install check visit click read call email meet contact try add""".split()
 )
+# Nor is a word that links sentences, or comments on one, a name.
+ADVERB = regex.compile(
+    r"""(?x) \w{2,}(?:al|ate|[ae]nt|ing|ed|ous|ful|[ai]b|ar|ct|st|ive|ure|ari|erse|ck|ef)ly | Moreover | Furthermore
+    | Therefore | Hence | Nevertheless | Nonetheless | Otherwise | Likewise | Besides | Indeed | Overall | Namely
+    | Sadly | Luckily | Perhaps | Again | Next | Recall | Suppose | Consider | Given | Note"""
+)
+# What points at a part of the text itself.
+REFERENCE = r"""\b(?:Fig(?:ure)?|Table|Eq(?:uation)?|Section|Chapter|Lecture|Slide|Page|Step|Appendix|Algorithm
+    |Listing|Theorem|Lemma|Corollary|Proposition|Definition|Example|Exercise|Problem)s?\.?
+    \ \(?(?:\d+(?:\.\d+)*[a-z]?|\p{Lu})\b"""
 LABELS = {"note", "warning", "tip", "important", "caution", "example", "todo", "must", "never", "always", "very"}
 MONTH = r"""(?:(?:January|February|March|April|May|June|July|August|September|October|November|December)\b
     | (?:Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec)\b\.?(?=\ \d))"""
@@ -55,11 +65,13 @@ BEFORE = regex.compile(
 AFTER = regex.compile(
     r"""(?x) [^\s.,;:!?)"”’'*_—\[] | [.,:_]\w | (?<=\d(?:st|nd|rd|th))\ (?:and|or)\b | (?<=(?<!\S)\d{1,3})\ \p{Lu}"""
 )
-# Addresses, code, markup, and short quotations, which are mostly titles.
+# Addresses, code, markup, mathematics, references, and short quotations, which are mostly titles.
 OPAQUE = regex.compile(
     r"""(?x) (?<!\S)\S{0,99}?(?:://|www\.|\w@\w|\]\()\S*+ | `[^`]{1,200}` | <[^<>]{1,200}> | \[[^][]{1,200}\]
-    | ["“]([^"“”]{1,60}?)[,.]?["”]"""
+    | \$[^\s\d$][^$]{0,200}(?<!\s)\$(?!\d) | ["“]([^"“”]{1,60}?)[,.]?["”] | """
+    + REFERENCE
 )
+DISPLAYED_MATHEMATICS = regex.compile(r"(?s)\$\$.{1,2000}?\$\$|\\\[.{1,2000}?\\\]")
 LINE_START = regex.compile(r"(?:[-*+•]|\(?(?:\d{1,3}(?:\.\d+)*|[a-zA-Z])[.)]|\d+(?:\.\d+)+(?= \p{Lu}))\s+")
 SMALL_WORDS, VERBAL = regex.compile(r"( \p{Ll}{1,4}){1,2} "), ("ly", "ing", "ed")
 Span = tuple[int, int]
@@ -70,19 +82,24 @@ def terms_of(bold: Sequence[str]) -> regex.Pattern:
     """Bold text that is a term, and not a sentence, a label or mere emphasis."""
     terms = {text.rstrip(":") for text in bold if len(text.split()) <= 6 and regex.search(r"\w", text)}
     terms = {term for term in terms if term.lower().split()[-1] not in OPENERS | LABELS and term[-1] not in ".!?"}
+    terms = {term for term in terms if not regex.match(f"(?x){REFERENCE}", term)}
     return regex.compile(r"(?<!\w)\L<terms>(?!\w)", terms=terms or ["\n"])
 
 
-NO_TERMS = terms_of(())
+def picks_in(example: Example, vocabulary: Vocabulary) -> list[list[Example]]:
+    """For each paragraph."""
+    is_document = example.record.keys() == {"file"}  # whose lines have been joined already
+    text = DISPLAYED_MATHEMATICS.sub("\n", example.source if is_document else plain_prose(example.source))
+    terms = terms_of(example.terms)
+    return [list(picks(paragraph, vocabulary, terms)) for paragraph in regex.split(r"\n{2,}", text)]
 
 
-def picks(paragraph: str, vocabulary: Vocabulary, bold: regex.Pattern = NO_TERMS) -> Iterator[Example]:
+def picks(paragraph: str, vocabulary: Vocabulary, bold: regex.Pattern) -> Iterator[Example]:
     """Each answer once, in its sentence."""
     seen = set()
     lines = (line[start.end() :] if (start := LINE_START.match(line)) else line for line in paragraph.split("\n"))
     for line in (" ".join(line.split()) for line in lines if not line.startswith("#") and not TITLE.fullmatch(line)):
-        ends = [0, *sentence_ends(line)]
-        for sentence in (line[start:end].strip() for start, end in zip(ends, ends[1:])):
+        for sentence in map(str.strip, sentences_of(line)):
             for start, end in whole_spans(sentence, vocabulary, bold):
                 first = sentence.find(" ", start - REACH, start) + 1 if start > REACH else 0
                 last = max(end, sentence.rfind(" ", end, end + REACH)) if end + REACH < len(sentence) else len(sentence)
@@ -125,7 +142,7 @@ def candidates(sentence: str, vocabulary: Vocabulary, set_apart: set[Span]) -> I
 
 
 def is_opener(word: str) -> bool:
-    return word.istitle() and word.lower() in OPENERS  # "WHO" is none
+    return word.istitle() and (word.lower() in OPENERS or bool(ADVERB.fullmatch(word)))  # "WHO" is none
 
 
 def is_whole(sentence: str, start: int, end: int) -> bool:

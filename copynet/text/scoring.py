@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from copynet.text.treebank import tokens_of
-from seqco.common.cli.errors import notice
+from seqco.common.errors import notice
 from seqco.common.reading.examples import Example
 from seqco.common.scoring.scores import Scorer, normalized
 

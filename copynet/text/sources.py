@@ -1,14 +1,17 @@
 """An example as the encoder takes it: the sentence that holds the answer, in words, with a tag for each feature."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 from copynet.text.answers import around_answer, find_answer
 from copynet.text.treebank import split_words
-from copynet.tokens import Source
-from seqco.common.cli.errors import UserError
+from copynet.tokens import Source, Word
+from seqco.common.errors import UserError, check
 from seqco.common.reading.examples import Example
-from seqco.common.reading.sentences import sentence_ends
+from seqco.common.reading.sentences import BOUNDARIES, sentence_ends
+from seqco.common.scoring.scores import UNSPACED_CHARACTER
 
 NQG_FEATURES = ("answer", "case", "pos", "ner")  # in the order of Example.tags
 # Ours: how far a word is from the answer; and its last letters, which hint at what an unknown word is.
@@ -24,7 +27,9 @@ def has_answer(example: Example) -> bool:
     return bool(example.answer.strip() or (example.tags and "B" in example.tags[0].split()))
 
 
-def checked(example: Example, needs_answer: bool, as_format_2: bool = False) -> Example:
+def checked(
+    example: Example, needs_answer: bool, boundaries: tuple[str, ...] = tuple(BOUNDARIES), exact: bool = False
+) -> Example:
     """Refuse what cannot be encoded. With an answer, keep only the sentence that holds it."""
     for feature, line in zip(NQG_FEATURES, example.tags):
         if line and len(line.split()) != len(re.findall("[^ ]+", example.source)):
@@ -34,7 +39,33 @@ def checked(example: Example, needs_answer: bool, as_format_2: bool = False) -> 
         raise UserError(f"{example.place}: the answer is missing; {fix}")
     if not example.answer.strip():
         return example
-    return around_answer(example, *find_answer(example), cached_sentence_ends(example.source, as_format_2))
+    cut = around_answer(example, *find_answer(example, exact), cached_sentence_ends(example.source, boundaries))
+    return cut._replace(answer=example.answer.strip()) if exact else cut
+
+
+def asks_questions(first: Sequence[Example], is_named: bool) -> bool:
+    """Whether data is for questions. A column called `answer` beside a summary, or that is not in the text, is not."""
+
+    def has_question(example: Example) -> bool:
+        names = {name.strip().casefold() for name in example.record}
+        if is_named or not names or "question" in names:
+            return has_answer(example)
+        with suppress(UserError):
+            return not names & {"summary", "highlights", "compressed"} and has_answer(checked(example, True))
+        return False
+
+    return 2 * sum(map(has_question, first)) >= len(first) > 0
+
+
+def encode_pair(example: Example, limit: int, tokenized: bool) -> tuple[Source, list[Word]]:
+    return encode_source(example, limit, tokenized), split_words(example.targets[0], tokenized or bool(example.tags))
+
+
+def check_spaced(sources: Sequence[str]) -> None:
+    """Where words have no spaces between them, a whole clause would count as one."""
+    unspaced = sum(len(UNSPACED_CHARACTER.findall(text)) > 5 * len(text.split()) for text in sources)
+    fix = "put spaces between the words, or between the characters, in sources and targets alike"
+    check(10 * unspaced < len(sources), f"the data is in a script without spaces, such as Chinese or Japanese; {fix}")
 
 
 def encode_source(example: Example, limit: int, tokenized: bool) -> Source:

@@ -1,1 +1,1 @@
-"""Speed and memory for BART, applied from outside the lesson."""
+"""Speed and memory for BART. It swaps torch's functions for faster ones, and never a class of ours."""

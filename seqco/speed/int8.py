@@ -1,7 +1,7 @@
 """`--precision int8`: decoding on an x86 CPU with 8-bit products, and with attention in bf16 where it has that.
 
 Rounding to 8 bits magnifies any difference, so nothing here lets one document affect another's last bit.
-Shapes: N rows, B documents, H heads.
+Shapes: N rows, D features.
 """
 
 import ctypes
@@ -10,27 +10,21 @@ import math
 import mmap
 import sys
 import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 
-from seqco.bart import PAD, Bart, FeedForward
-from seqco.common.cli.errors import check
-from seqco.speed.thrift import FastBart, RowAttention, speed_up
+from seqco.bart import Bart
+from seqco.common.errors import check
+from seqco.speed.kernels import Swapped
 
 BLOCK = 32  # features that are rotated together
 MIDDLE = torch.tensor(128.5)  # the half makes cutting off the fraction round to the nearest
 ROWS = 256  # at a time, so that what lies between two operations stays in the processor's cache
-
-
-def check_int8(device: torch.device) -> None:
-    check(device.type == "cpu", "int8 is for a CPU; on a GPU use --precision bf16, or else add --device cpu")
-    check(torch.cpu.get_capabilities().get("avx2"), "int8 needs an x86 processor with AVX2; use --precision fp32")
-    check(hasattr(torch.ops.onednn, "qlinear_prepack"), "this torch has no int8 operator; use --precision fp32")
-    if not has("avx512_vnni", "avx_vnni"):
-        warnings.warn("this processor has no VNNI instructions, so int8 gains little over fp32", stacklevel=1)
 
 
 def has(*features: str) -> bool:
@@ -38,25 +32,42 @@ def has(*features: str) -> bool:
 
 
 @torch.no_grad()
-def quantized(bart: Bart) -> Bart:
-    """It uses `bart` up: the fp32 weights of its linear layers are given back to the system one by one."""
-    attention_type = torch.bfloat16 if has("avx512_bf16") else torch.float32
-    classes = {FastBart: Int8Bart, RowAttention: Int8Attention, FeedForward: Int8FeedForward}
-    for module in list(speed_up(bart).modules()):
-        module.__class__ = classes.get(type(module), type(module))
-        for name, old in list(module.named_children()):
-            if isinstance(old, nn.Linear):
-                dtype = attention_type if name in ("query", "key", "value") else torch.float32
-                setattr(module, name, Int8Linear(old.weight, old.bias, dtype))
-                release(old.weight)
-    bart.output = Int8Linear(bart.embedding, bart.logits_bias, torch.float32)
-    return bart
+def quantize(bart: Bart) -> dict[Tensor, Any]:
+    """The 8-bit form of each linear layer's weight, and of the output layer's. `bart` itself stays as it is."""
+    check(bart.embedding.is_cpu, "int8 is for a CPU; on a GPU use --precision bf16, or else add --device cpu")
+    check(has("avx2"), "int8 needs an x86 processor with AVX2; use --precision fp32")
+    check(hasattr(torch.ops.onednn, "qlinear_prepack"), "this torch has no int8 operator; use --precision fp32")
+    if not has("avx512_vnni", "avx_vnni"):
+        warnings.warn("this processor has no VNNI instructions, so int8 gains little over fp32", stacklevel=1)
+    weights: Any = {bart.embedding: (packed(bart.embedding), torch.float32)}
+    for name, module in bart.named_modules():
+        if isinstance(module, nn.Linear):
+            is_for_attention = name.endswith((".query", ".key", ".value")) and has("avx512_bf16")
+            weights[module.weight] = packed(module.weight), torch.bfloat16 if is_for_attention else torch.float32
+            unmap(module.weight)
+    return weights
 
 
-def release(weight: Tensor) -> None:
-    """Dropping it is not enough, as its pages belong to the mapping of a whole file."""
+@contextmanager
+def int8_kernels(weights: Mapping[Tensor, Any]) -> Iterator[None]:
+    functions: Any = {F.linear: functools.partial(linear, weights), F.scaled_dot_product_attention: attention}
+    with torch.autocast("cpu", torch.bfloat16, enabled=has("avx512_bf16")), Swapped(functions):
+        yield
+
+
+def packed(weight: Tensor) -> tuple[Tensor, ...]:
+    """As oneDNN takes it: the levels, a scale for each row, and their zero."""
+    most = 127 if has("avx512_vnni", "avx_vnni") else 63  # without VNNI, two products must fit in 16 bits
+    levels, peaks = map(torch.cat, zip(*(rounded(rows, most) for rows in weight.split(ROWS))))
+    levels = torch.ops.onednn.qlinear_prepack(levels.bitwise_xor_(128).view(torch.int8), None)
+    return levels, peaks[:, 0] / most, torch.zeros(1).long()
+
+
+def unmap(weight: Tensor) -> None:
+    """Give back the memory of a weight that is mapped from a file. It would be read again if it were used."""
     start, end = weight.data_ptr() + -weight.data_ptr() % mmap.PAGESIZE, weight.data_ptr() + weight.nbytes
-    if sys.platform == "linux" and (size := end - start - end % mmap.PAGESIZE) > 0:
+    is_mapped = sys.platform == "linux" and not weight.untyped_storage().resizable()
+    if is_mapped and (size := end - start - end % mmap.PAGESIZE) > 0:
         ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
 
 
@@ -81,50 +92,31 @@ def rounded(rows: Tensor, most: int = 127) -> tuple[Tensor, Tensor]:
 
 
 @functools.lru_cache(maxsize=1)  # the query, key and value layers get the same tensor
-def rounded_input(x: Tensor) -> list[tuple[Tensor, Tensor]]:
-    return [rounded(rows) for rows in x.flatten(0, -2).split(ROWS)]
+def rounded_input(x: Tensor, version: int) -> list[tuple[Tensor, Tensor]]:
+    return [rounded(rows) for rows in x.reshape(-1, x.size(-1)).split(ROWS)]
 
 
-class Int8Linear(nn.Module):
+def linear(weights: Mapping[Tensor, Any], input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Each row of the weight has a scale of its own, and so has each row of the input."""
-
-    def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype) -> None:
-        super().__init__()
-        most = 127 if has("avx512_vnni", "avx_vnni") else 63  # without VNNI, two products must fit in 16 bits
-        levels, peaks = map(torch.cat, zip(*(rounded(rows, most) for rows in weight.split(ROWS))))
-        packed = torch.ops.onednn.qlinear_prepack(levels.bitwise_xor_(128).view(torch.int8), None)
-        self.weights = packed, peaks[:, 0] / most, torch.zeros(1).long()  # with their scales and their zero
-        self.bias, self.dtype = bias.clone(), dtype
-
-    def forward(self, x: Tensor) -> Tensor:
-        result = torch.empty(*x.shape[:-1], len(self.bias), dtype=self.dtype)
-        for (levels, peaks), place in zip(rounded_input(x), result.flatten(0, -2).split(ROWS)):
-            product = torch.ops.onednn.qlinear_pointwise.default(
-                levels, 1 / 127, 128, *self.weights, None, 1.0, 0, torch.float32, "none", [], ""
-            )
-            torch.addcmul(self.bias, product, peaks, out=place)
-        return result
+    if weight not in weights or bias is None:
+        return F.linear(input, weight, bias)
+    levels, dtype = weights[weight]
+    result = torch.empty(*input.shape[:-1], len(weight), dtype=dtype)
+    places = result.view(-1, len(weight)).split(ROWS)
+    for (rows, peaks), place in zip(rounded_input(input, input._version), places):
+        product = torch.ops.onednn.qlinear_pointwise.default(
+            rows, 1 / 127, 128, *levels, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        torch.addcmul(bias, product, peaks, out=place)
+    return result
 
 
-class Int8Attention(RowAttention):
-    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
-        if bias.size(2) > 1:  # among a document's own hypotheses, which have no padding
-            return F.scaled_dot_product_attention(queries, keys, values, bias.to(keys.dtype))
-        documents = zip(queries.split(1), keys.split(1), values.split(1), (bias == 0).flatten(1).sum(1).tolist())
-        return torch.cat([F.scaled_dot_product_attention(q, k[:, :, :n], v[:, :, :n]) for q, k, v, n in documents])
-
-
-class Int8FeedForward(FeedForward):
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.cat([FeedForward.forward(self, rows) for rows in x.split(ROWS)])
-
-
-class Int8Bart(FastBart):
-    output: Int8Linear
-
-    def encode(self, source: Tensor) -> Tensor:
-        states = [FastBart.encode(self, row[row != PAD][None])[0] for row in source]
-        return pad_sequence(states, batch_first=True)
-
-    def logits(self, states: Tensor) -> Tensor:
-        return self.output(states)
+def attention(*args: Any, **options: Any) -> Tensor:
+    """Over a source, a document at a time and without its padding. Any other call goes to torch as it is."""
+    bias = args[3] if len(args) > 3 else None
+    if bias is None or bias.dtype == torch.bool or bias.shape[:-1] != (len(args[0]), 1, 1):
+        return F.scaled_dot_product_attention(*args, **options)
+    ends = (bias.isfinite() * torch.arange(1, bias.size(3) + 1)).flatten(1).amax(1).tolist()
+    documents = zip(*(part.split(1) for part in args[:4]), ends)
+    cut = ((q, k[:, :, :end], v[:, :, :end], b[..., :end]) for q, k, v, b, end in documents)
+    return torch.cat([F.scaled_dot_product_attention(*each, *args[4:], **options) for each in cut])

@@ -1,12 +1,11 @@
 """A model's name to a folder on this machine, by way of the Hugging Face hub's cache."""
 
 import re
-import warnings
 from pathlib import Path
 from typing import Any
 
-from seqco.common.cli.errors import UserError, check, optional
-from seqco.weights.pretrained import WEIGHT_FILES, read_config, read_json, shards_of
+from seqco.common.errors import UserError, check, optional
+from seqco.weights.pretrained import WEIGHT_FILES, read_config, read_json, weight_files
 
 TOKENIZER_FILES = ("vocab.json", "merges.txt", "tokenizer.json", "tokenizer_config.json", "added_tokens.json")
 
@@ -27,10 +26,10 @@ def fetch(name: str, commit: str | None = None) -> Path:
         status, cause = status_of(error), getattr(error, "strerror", None) or type(error).__name__
     cached = hub.try_to_load_from_cache(model, "config.json", revision=revision)
     if isinstance(cached, str) and is_whole(Path(cached).parent):
-        # transformers caches only what it needed. A file that was never asked for is None, unlike one that is absent.
-        if hub.try_to_load_from_cache(model, "generation_config.json", revision=revision) is None:
-            fix = "so its own decoding settings may be missing; load it once with a network"
-            warnings.warn(f"the cache never fetched generation_config.json of {name}, {fix}", stacklevel=1)
+        # A file that was never asked for is None, unlike one that the hub has said is absent.
+        is_known = hub.try_to_load_from_cache(model, "generation_config.json", revision=revision) is not None
+        fix = f"load it once with a network, or name {Path(cached).parent} to do without"
+        check(is_known, f"the cache never fetched generation_config.json, the decoding settings of {name}; {fix}")
         return Path(cached).parent
     fix = "check the name and revision" if status == 404 else "check the name and network"
     if status in (401, 403):
@@ -42,23 +41,23 @@ def download(hub: Any, model: str, revision: str) -> Path:
     """Only the files that we read, all of one commit. Asking for that fails at once, where a download would retry."""
     commit = hub.get_hf_file_metadata(hub.hf_hub_url(model, "config.json", revision=revision), timeout=5).commit_hash
 
-    def get(file: str) -> Path | None:
-        """None only if the server says, or has said, that it has no such file. Any other failure is raised."""
+    def get(file: str) -> bool:
+        """False only if the server says, or has said, that it has no such file. Any other failure is raised."""
         try:
             cached = hub.try_to_load_from_cache(model, file, revision=commit)
-            cached = cached or hub.hf_hub_download(model, file, revision=commit)
+            return isinstance(cached or hub.hf_hub_download(model, file, revision=commit), str)
         except hub.errors.EntryNotFoundError as error:
             if status_of(error) != 404:
                 raise
-        return Path(cached) if isinstance(cached, str) else None
+        return False
 
     config = Path(hub.hf_hub_download(model, "config.json", revision=commit))
     read_config(read_json(config), model)
     for file in ("generation_config.json", "special_tokens_map.json", *TOKENIZER_FILES):
         get(file)
-    weights = next(filter(None, map(get, WEIGHT_FILES)), None) if not is_whole(config.parent) else None
-    for shard in shards_of(weights) if weights else []:
-        get(shard.name)
+    if not is_whole(config.parent) and any(map(get, WEIGHT_FILES)):  # which stops at the first that there is
+        for shard in weight_files(config.parent):
+            get(shard.name)
     check(is_whole(config.parent), f"{model} on the hub lacks BART's tokenizer or weights; name another model")
     if hub.try_to_load_from_cache(model, "config.json", revision=revision) != str(config):
         hub.hf_hub_download(model, "config.json", revision=revision)  # only now does the cache learn the new commit
@@ -72,5 +71,5 @@ def status_of(error: BaseException) -> int | None:
 
 def is_whole(folder: Path) -> bool:
     vocab, merges, tokenizer = ((folder / file).exists() for file in TOKENIZER_FILES[:3])
-    weights = next((folder / file for file in WEIGHT_FILES if (folder / file).exists()), None)
-    return (tokenizer or (vocab and merges)) and weights is not None and all(map(Path.exists, shards_of(weights)))
+    weights = weight_files(folder)
+    return (tokenizer or (vocab and merges)) and bool(weights) and all(map(Path.exists, weights))

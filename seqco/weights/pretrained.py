@@ -1,19 +1,19 @@
 """BART folders as transformers keeps them, in and out, through one table of names."""
 
-import dataclasses
 import json
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from seqco.bart import Bart, BartConfig
-from seqco.common.cli.errors import UserError, check, optional
-from seqco.common.running.checkpoints import load_tensors
+from seqco.common.checkpoints import load_tensors
+from seqco.common.errors import UserError, check, optional
 from seqco.decoding import Decoding
-from seqco.speed.thrift import gains_from_speed_up, speed_up
+from seqco.speed.kernels import Swapped
 from seqco.weights.beam_settings import TOKEN_IDS, generation_config, read_decoding
 from seqco.weights.tokenizer import BYTE_OF, CONTROL_TOKENS, Tokenizer
 
@@ -36,6 +36,11 @@ NAMES = {
     "down": "fc2",
     "feed_forward_norm": "final_layer_norm",
 }
+# The weights that BART has, by transformers' names. Any other is one that a reader has added to bart.py.
+OWN = re.compile(
+    r"""(?x) shared\.weight | final_logits_bias | (en|de)coder\.( embed_positions | layernorm_embedding | layers\.\d+\.
+    ( (self|encoder)_attn (\.(q|k|v|out)_proj | _layer_norm) | fc[12] | final_layer_norm ) ) \.(weight|bias)"""
+)
 TIED = ("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight", "lm_head.weight")
 UNUSED = re.compile(r"(encoder|decoder)\.version|classification_head\..*")
 CONFIG_NAMES = {
@@ -56,26 +61,44 @@ def their_name(name: str) -> str:
     return ".".join(filter(None, (NAMES.get(part, part) for part in name.split("."))))
 
 
-def assemble(config: BartConfig, weights: dict[str, Tensor], plain: bool = False) -> Bart:
-    with torch.device("meta"):  # shapes only: random weights would take seconds to draw, and be thrown away
-        bart = Bart(config)
-    bart.load_state_dict(weights, assign=True)
-    return (speed_up(bart) if gains_from_speed_up(config) and not plain else bart).eval()
+def assemble(config: BartConfig, weights: dict[str, Tensor], place: Path) -> Bart:
+    """Strict: each of BART's own weights is there with its shape, and each weight that is there has a place."""
+    with torch.random.fork_rng(devices=[]), Swapped({nn.init.kaiming_uniform_: lambda **_: None}):
+        bart = Bart(config, initialize=False)  # random weights would take seconds to draw, and be thrown away
+    wanted, weights = bart.state_dict(), {their_name(name): weight for name, weight in weights.items()}
+    found = {name: weights.pop(their_name(name)).float() for name in wanted if their_name(name) in weights}
+    unknown = ", ".join(list(weights)[:2])
+    check(
+        not weights,
+        f"{place} has weights that our BART lacks, such as {unknown}; use the code that it was trained with",
+    )
+    for name, expected in wanted.items():
+        key = their_name(name)
+        check(name in found or not OWN.fullmatch(key), f"{place} lacks the weight {key}; fetch the model again")
+        check(found.get(name, expected).shape == expected.shape, f"{place}: the shape of {key} does not fit its config")
+    if added := [name for name in wanted if name not in found]:
+        names = ", ".join(dict.fromkeys(re.sub(r"\.\d+\.", ".*.", name) for name in added))
+        warnings.warn(
+            f"{place} has no value for these new weights, which keep their initial one: {names}", stacklevel=1
+        )
+        bart = Bart(config, initialize=False)
+    bart.load_state_dict(found, strict=False, assign=True)
+    return bart.eval()
 
 
-def read_pretrained(folder: Path, plain: bool = False) -> tuple[Bart, Tokenizer, Decoding]:
+def read_pretrained(folder: Path) -> tuple[Bart, Tokenizer, Decoding]:
     settings = read_json(folder / "config.json")
     config = read_config(settings, folder)
     tokenizer = read_tokenizer(folder)
-    fits = len(tokenizer.tokens) <= config.vocab_size + 1 and all(
-        n < config.vocab_size for n in tokenizer.added_ids.values()
-    )
+    fits = (
+        max(len(tokenizer.tokens) - 2, *tokenizer.added_ids.values(), 0) < config.vocab_size
+    )  # <mask> may have no row
     check(fits, f"{folder}: the vocabulary is larger than the model's; resize its embeddings, and save it again")
     is_apart = (folder / "generation_config.json").exists()
     decoding = read_decoding(
         read_json(folder / "generation_config.json") if is_apart else settings, is_apart, config.positions
     )
-    return assemble(config, read_weights(folder, config), plain), tokenizer, decoding
+    return assemble(config, read_weights(folder, config.vocab_size), folder), tokenizer, decoding
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -90,11 +113,10 @@ def read_config(theirs: dict[str, Any], name: Path | str) -> BartConfig:
     check("kind" not in theirs, f"{name} is a run that has not saved a checkpoint yet; wait, or resume it")
     kind = theirs.get("model_type")
     check(kind == "bart", f"{name} is not BART (its model_type is {kind}); try facebook/bart-large-cnn")
-    ours = {field: theirs[key] for field, key in CONFIG_NAMES.items() if key in theirs}
-    for field in dataclasses.fields(BartConfig):
-        value = ours.get(field.name, field.default)
-        is_valid = type(value) is field.type
-        check(is_valid, f"{name}: config.json lacks a valid {CONFIG_NAMES[field.name]}; fetch it again")
+    ours: Any = {field: theirs.get(key, getattr(BartConfig, field, None)) for field, key in CONFIG_NAMES.items()}
+    for field, value in ours.items():
+        is_valid = type(value) is BartConfig.__annotations__[field]
+        check(is_valid, f"{name}: config.json lacks a valid {CONFIG_NAMES[field]}; fetch it again")
     config = BartConfig(**ours)
     for key, value in fixed_settings(config).items():
         check(theirs.get(key, value) == value, f"{name}: {key} is {theirs.get(key)}, and our BART needs {value}")
@@ -132,40 +154,27 @@ def read_tokenizer(folder: Path) -> Tokenizer:
     return Tokenizer(tokens, merges, extra, bool(words.get("add_prefix_space")))
 
 
-def read_weights(folder: Path, config: BartConfig) -> dict[str, Tensor]:
-    """Strict: every weight of ours is found with its shape, and every weight of theirs is accounted for."""
-    theirs = {key.removeprefix("model."): value for key, value in read_weight_files(folder).items()}
-    copies = [theirs.pop(key) for key in TIED if key in theirs]
+def read_weights(folder: Path, vocab_size: int) -> dict[str, Tensor]:
+    """Under transformers' names, with one copy of the embedding."""
+    files = weight_files(folder)
+    check(files, f"{folder} has neither model.safetensors nor pytorch_model.bin; fetch the model again")
+    weights = {key.removeprefix("model."): value for path in files for key, value in read_weight_file(path).items()}
+    copies = [weights.pop(key) for key in TIED if key in weights]
     check(all(map(torch.equal, copies, copies[1:])), f"{folder}: its embeddings differ, and our BART ties them")
-    theirs |= {"shared.weight": copies[0]} if copies else {}
-    theirs["final_logits_bias"] = theirs.get("final_logits_bias", torch.zeros(config.vocab_size)).flatten()
-    with torch.device("meta"):
-        wanted = Bart(config).state_dict()
-    ours = {}
-    for name, expected in wanted.items():
-        key = their_name(name)
-        check(key in theirs, f"{folder} lacks the weight {key}; fetch the model again")
-        check(theirs[key].shape == expected.shape, f"{folder}: the shape of {key} does not fit its config.json")
-        ours[name] = theirs.pop(key).float()
-    unknown = [key for key in theirs if not UNUSED.fullmatch(key)]
-    check(not unknown, f"{folder} has weights that BART lacks, such as {', '.join(unknown[:2])}; use a plain BART")
-    return ours
+    weights |= {"shared.weight": copies[0]} if copies else {}
+    weights["final_logits_bias"] = weights.get("final_logits_bias", torch.zeros(vocab_size)).flatten()
+    return {key: weight for key, weight in weights.items() if not UNUSED.fullmatch(key)}
 
 
-def read_weight_files(folder: Path) -> dict[str, Tensor]:
-    first = next((folder / name for name in WEIGHT_FILES if (folder / name).exists()), None)
-    if first is None:
-        raise UserError(f"{folder} has neither model.safetensors nor pytorch_model.bin; fetch the model again")
-    return {key: weight for path in shards_of(first) for key, weight in read_weight_file(path).items()}
-
-
-def shards_of(path: Path) -> list[Path]:
-    if path.suffix != ".json":
-        return [path]
-    names = read_json(path).get("weight_map")
+def weight_files(folder: Path) -> list[Path]:
+    """The first of WEIGHT_FILES that the folder has or, if that is an index, the shards that it lists."""
+    found = [folder / name for name in WEIGHT_FILES if (folder / name).exists()][:1]
+    if not found or found[0].suffix != ".json":
+        return found
+    names = read_json(found[0]).get("weight_map")
     is_valid = isinstance(names, dict) and all(re.fullmatch(r"\w[\w.-]*", str(name)) for name in names.values())
-    check(is_valid, f"{path} does not list files of its own folder; fetch it again")
-    return [path.with_name(str(name)) for name in dict.fromkeys(names.values())]  # type: ignore[union-attr]
+    check(is_valid, f"{found[0]} does not list files of its own folder; fetch it again")
+    return [folder / str(name) for name in dict.fromkeys(names.values())]  # type: ignore[union-attr]
 
 
 def read_weight_file(path: Path) -> dict[str, Tensor]:
@@ -184,6 +193,8 @@ def read_weight_file(path: Path) -> dict[str, Tensor]:
 
 def write_pretrained(folder: Path, bart: Bart, tokenizer: Tokenizer, decoding: Decoding) -> None:
     safetensors = optional("safetensors.torch", "export")
+    for name in bart.state_dict():
+        check(OWN.fullmatch(their_name(name)), f"transformers' BART has no place for {name}; use the run with seqco")
     weights = {f"model.{their_name(name)}": weight.contiguous() for name, weight in bart.state_dict().items()}
     weights["final_logits_bias"] = weights.pop("model.final_logits_bias")[None]
     config = {key: getattr(bart.config, field) for field, key in CONFIG_NAMES.items()} | fixed_settings(bart.config)

@@ -60,9 +60,6 @@ class Tokenizer:
             for match in PIECE.finditer(" " + part if self.prefix_space and part[:1] not in " " else part):
                 yield from self.cache.get(match[0]) or self.encode_piece(match[0])
 
-    def is_over(self, text: str, limit: int) -> bool:
-        return len(self.encode(text, limit + 1)) > limit
-
     def decode(self, ids: Iterable[int]) -> str:
         return b"".join(map(self.bytes_of, ids)).decode(errors="replace")
 

@@ -1,1 +1,1 @@
-"""The commands: their flags, their errors and what they write."""
+"""The commands that both papers have, and the table that `generate` writes."""

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from seqco.common.cli.errors import UserError, check, optional
+from seqco.common.errors import UserError, check, optional
 from seqco.common.reading.json_shapes import Records, count_known
 from seqco.common.reading.lines import MAX_RECORD, TextFile
 

@@ -1,118 +1,153 @@
-"""What `generate` reads: one file of examples, or files and folders in which each text file is one document."""
+"""A document as its prose: a paragraph on each line, without markup. Each format is read by one library call."""
 
-import hashlib
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from itertools import pairwise
+import io
+import logging
+import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
-from seqco.common.cli.errors import UserError, check, explain, notice
-from seqco.common.reading.examples import Example, kind_of
-from seqco.common.reading.lines import MAX_RECORD, TextFile
-from seqco.common.reading.listing import documents_in, is_stored, place_on_disk
-from seqco.common.reading.prose import markdown_prose, plain_prose
+import regex
 
-MARKDOWN = re.compile(r"(?i)\.(md|markdown)(\.gz)?$")
-FAILED = "failed"
-RETRY = ". With --out, add --resume to that: it reads only the files that failed so, and leaves the others as they are"
-Reader = Callable[[str], Iterable[Example]]
+from seqco.common.errors import UserError, check, optional
+from seqco.common.reading.lines import MAX_RECORD, TextFile, suffix_of
 
+Prose = tuple[str, tuple[str, ...]]  # the text, and what its author set in bold
 
-class Inputs:
-    """Can be read again and again, unless it is a pipe. A document comes as its name alone, until it is `loaded`."""
+MAX_BINARY = 100_000_000  # bytes of a PDF or a Word file, most of which are pictures
+UNREADABLE = ".doc .odt .pages .epub .ppt .pptx .odp .eml .msg .mht .tex .xml .zip".split()
 
-    def __init__(
-        self, names: Sequence[str], as_documents: bool, encoding: str | None, read: Reader, own: Sequence[Path] = ()
-    ) -> None:
-        self.seen = set(filter(None, [*map(place_on_disk, own), place_on_disk(1)]))  # 1 is standard output
-        self.names = [name for name in names if place_on_disk(Path(name)) not in self.seen] if names else ["-"]
-        check(self.names, f"{' '.join(names)} is this command's own output; name another input")
-        self.encoding, self.read, self.failed = encoding, read, set[str]()
-        self.as_documents = as_documents or len(self.names) > 1 or Path(self.names[0]).is_dir()
-        self.is_pipe = not all(map(is_stored, map(Path, self.names)))
-        self.seen.update(filter(None, map(place_on_disk, filter(Path.is_file, map(Path, self.names)))))
-        self.files = [found for name in self.names for found in self.files_in(Path(name))] if self.as_documents else []
-        self.seen.clear()
-        self.documents = {name: path for name, path in self.files if kind_of(path) == "unknown"}
-        self.encodings: dict[str, str | None] = {}  # of the documents that `encoding` is not for
-        self.digests: dict[str, str] = {}  # of those that have been loaded
-
-    def files_in(self, path: Path) -> list[tuple[str, Path]]:
-        """Each with its name in the table: a lone folder's are relative to it."""
-        if not path.is_dir():
-            return [(str(path), path)]
-        found = documents_in(path, self.seen, self.fail)
-        return [(str(file.relative_to(path) if len(self.names) == 1 else file), file) for file in found]
-
-    def __iter__(self) -> Iterator[Example]:
-        if not self.as_documents:
-            if MARKDOWN.search(self.names[0]):
-                notice(f"each line of {self.names[0]} is taken as a text; for its prose, add --documents", once=True)
-            yield from self.read(self.names[0])
-        for name, path in self.files:
-            if name in self.documents:
-                listed = Example("", place=str(path), record={"file": name})
-                yield listed if not self.is_pipe or is_stored(path) else self.loaded(listed, is_due=True)
-                continue
-            for one in self.read(str(path)):
-                cells = {key + " (input)" * (key.strip().lower() == "file"): cell for key, cell in one.record.items()}
-                yield one._replace(record={"file": name, **cells})
-
-    def name_of(self, example: Example) -> str | None:
-        """If it is a document."""
-        name = str(example.record.get("file"))
-        return name if name in self.documents else None
-
-    def loaded(self, example: Example, is_due: bool = False) -> Example:
-        """With its text. One that cannot be read stays empty, and has `failed`. A pipe is read as it is listed."""
-        if (name := self.name_of(example)) is None:
-            return example
-        try:
-            self.digests[name] = self.digest_of(example, name)
-            if is_stored(path := self.documents[name]) or is_due:
-                text = document(TextFile(path, self.encodings.get(name, self.encoding)))
-                source, terms = markdown_prose(text) if MARKDOWN.search(path.name) else (plain_prose(text), ())
-                return example._replace(source=source, terms=terms)
-        except (UserError, OSError) as error:
-            self.digests[name] = FAILED
-            self.fail(name, error)
-        return example
-
-    def digest_of(self, example: Example, name: str) -> str:
-        if not is_stored(self.documents[name]):
-            return hashlib.sha256(example.source.encode()).hexdigest()[:32]
-        with open(self.documents[name], "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
-
-    def is_unchanged(self, example: Example, digests: Mapping[str, str]) -> bool:
-        with suppress(OSError):
-            return (name := self.name_of(example)) is None or self.digest_of(example, name) == digests.get(name)
-        return False
-
-    def new_digests(self) -> dict[str, str]:
-        digests, self.digests = self.digests, {}
-        return digests
-
-    def fail(self, name: str, error: Exception) -> None:
-        message = f"error: {explain(error, '')}"
-        notice(message + RETRY * ("--encoding" in message and len(self.documents) > 1), once=True)
-        self.failed.add(name)
+# What is no part of the running text.
+NOT_PROSE = """title, script, style, noscript, template, svg, math, nav, aside, footer, button, select, figcaption,
+    h1, h2, h3, h4, h5, h6, pre, s, del, sup a, [hidden]"""
+BLOCKS = "p div li ul ol dt dd td tr blockquote section article header h1 h2 h3 h4 h5 h6".split()
+# Front matter, displayed mathematics, footnote marks, check boxes, alerts, wiki brackets and bare addresses.
+MARKDOWN_EXTRAS = regex.compile(
+    r"""(?sx) \A\s*(---|\+\+\+)\ *\n (?=(?:\#[^\n]*\n)*[\w"' -]+[:=]) .*? \n(?:\1|\.\.\.)\ *(?:\n|\Z)
+    | \$\$ (?:(?!\n\n).){1,2000}? \$\$ | \[\^[\w-]+\]:? | (?<=[-*+]\ )\[[ xX]\]\  | \[!\w+\]
+    | !\[\[[^][]*\]\] | \[\[(?:[^][|]*\|)?([^][]*)\]\] | <https?://[^<>\s]*>"""
+)
+QUOTE = regex.compile(r"^(?:\s*>(?![\d=]))+")
+# A heading or its underlining, an item of a list, a row of a table, or a blank line.
+STARTS_BLOCK = regex.compile(r"#|[-*+•|]\s|\d{1,3}[.)]\s|[-=_*]*$")
+# A line of a dialogue: perhaps a time, and then a speaker.
+TURN = regex.compile(
+    r"(?:\[?\d[\d:./, ]{2,20}(?:[AP]M)?\]?[ -]{0,3})?[\p{L}#<@][\w.'’#>-]*(?: [\p{Lu}\d(][\w.'’():-]*){0,3}:\s"
+)
+TITLE = regex.compile(r"(?:[\d.]+ )?(?:\p{Lu}[\w'’-]* (?:(?:\p{Ll}{1,3}|&) ){0,2}){0,7}\p{Lu}[\w'’-]*(?<!-)")
 
 
-def document(file: TextFile) -> str:
-    parts, size = [], 0
+def read_document(path: Path, encoding: str | None = None) -> Prose:
+    file, suffix = TextFile(path, encoding), suffix_of(path)
+    check(suffix not in UNREADABLE, f"{file} is a {suffix} file, which we cannot read; save it as .docx, .pdf or .txt")
+    if suffix not in READERS:
+        return plain_prose(text_of(file)), ()
+    try:
+        text, terms = READERS[suffix](file)
+    except (UserError, OSError):
+        raise
+    except Exception as error:  # each library has errors of its own
+        raise UserError(f"{file} is damaged, locked or no {suffix} file ({error}); save it again") from None
+    check(text or not path.stat().st_size, f"{file} has no running text; if it is a scan, run OCR on it first")
+    check_size(file, len(text))
+    return text, terms
+
+
+def check_size(file: TextFile, size: int, limit: int = MAX_RECORD) -> None:
+    check(size <= limit, f"{file} is over the limit of {limit:,} characters or bytes; split it")
+
+
+def text_of(file: TextFile) -> str:
+    text = io.StringIO()
     for line in file.lines():
-        size += len(line) + 1
-        check(size <= MAX_RECORD, f"{file} is over the limit of {MAX_RECORD:,} characters; split it")
-        parts.append(line)
-    return "\n".join(parts).replace("\xa0", " ")
+        text.write(line + "\n")
+        check_size(file, text.tell())
+    return text.getvalue()
 
 
-def looks_wrapped(examples: Sequence[Example]) -> bool:
-    """Whether cased lines often stop in the middle of a sentence, which the next one goes on with."""
-    lines = [one.source.strip() for one in examples if not (one.record or one.targets or one.answer or one.tags)]
-    broken = [
-        re.search(r"[\w,]$", line[-1:]) and after[0].islower() for line, after in pairwise(lines) if line and after
-    ]
-    return any(line[:1].isupper() for line in lines) and 2 * sum(map(bool, broken)) >= len(broken) > 0
+def bytes_of(file: TextFile, limit: int = MAX_RECORD) -> bytes:
+    check_size(file, file.path.stat().st_size, limit)
+    return file.path.read_bytes()
+
+
+def markdown(file: TextFile) -> Prose:
+    parser = optional("markdown_it", f"reading {file}", "markdown-it-py beautifulsoup4").MarkdownIt()
+    return html_prose(parser.enable(["table", "strikethrough"]).render(MARKDOWN_EXTRAS.sub(r"\2", text_of(file))))
+
+
+def html(file: TextFile) -> Prose:
+    return html_prose(text_of(file) if file.encoding else bytes_of(file))  # a page names its own encoding
+
+
+def word(file: TextFile) -> Prose:
+    mammoth = optional("mammoth", f"reading {file}", "mammoth beautifulsoup4")
+    content = io.BytesIO(bytes_of(file, MAX_BINARY))
+    parts = zipfile.ZipFile(content).infolist()
+    check_size(file, sum(part.file_size for part in parts if part.filename.endswith((".xml", ".rels"))))
+    check_size(file, sum(part.file_size for part in parts), MAX_BINARY)
+    styles = "p.Title => h1\np.Subtitle => h2\np.Caption => figcaption"
+    return html_prose(mammoth.convert_to_html(content, style_map=styles, convert_image=lambda _: []).value)
+
+
+def pdf(file: TextFile) -> Prose:
+    logging.getLogger("pypdf").setLevel(logging.CRITICAL)
+    pages = optional("pypdf", f"reading {file}").PdfReader(io.BytesIO(bytes_of(file, MAX_BINARY))).pages
+    return plain_prose("\n".join(page.extract_text().strip() for page in pages)), ()
+
+
+def rtf(file: TextFile) -> Prose:
+    text = optional("striprtf.striprtf", f"reading {file}").rtf_to_text(bytes_of(file).decode("latin-1"))
+    return plain_prose(text.replace("\n", "\n\n")), ()  # each of its lines is a paragraph
+
+
+def subtitles(file: TextFile) -> Prose:
+    """In SRT and WebVTT alike, what is said stands between a line of times and the next blank line."""
+    return html_prose("".join(regex.findall(r"-->.*\n((?:.+\n)*)", text_of(file))))
+
+
+READERS: dict[str, Callable[[TextFile], Prose]] = {
+    ".md": markdown, ".markdown": markdown, ".html": html, ".htm": html, ".xhtml": html,
+    ".docx": word, ".pdf": pdf, ".rtf": rtf, ".srt": subtitles, ".vtt": subtitles,
+}  # fmt: skip
+
+
+def html_prose(markup: str | bytes) -> Prose:
+    page = optional("bs4", "reading markup", "beautifulsoup4").BeautifulSoup(markup, "html.parser")
+    tables = (cell.find_parent("table") for cell in page.find_all("th"))  # one without a header is mostly layout
+    for tag in [*page.select(NOT_PROSE), *filter(None, tables)]:
+        tag.clear()
+    for tag in page.find_all("br"):
+        tag.append("\n")
+    for tag in page.find_all(BLOCKS):  # U+2029 is the paragraph separator
+        tag.insert(0, "\u2029")
+        tag.append("\u2029")
+    blocks = (
+        regex.sub(r"\s+", lambda space: "\n" if "\n" in space[0] else " ", one) for one in page.text.split("\u2029")
+    )
+    terms = tuple(" ".join(tag.text.split()) for tag in page.find_all(["b", "strong"]))
+    return "\n\n".join(filter(None, map(plain_prose, blocks))), terms
+
+
+def plain_prose(text: str) -> str:
+    """The lines of a wrapped paragraph are joined. Titles, items of lists and speakers keep their own."""
+    lines = [unquoted(line) for line in text.replace("\xa0", " ").splitlines()]
+    is_dialogue = sum(bool(TURN.match(line)) and not line[0].islower() for _, line in lines) > 1
+    parts: list[str] = []
+    first, before, depth = "", "", 0  # the first and the last line of what is being joined
+    for quoted, line in lines:
+        is_turn = TURN.match(line) and (TURN.match(first) or (is_dialogue and not line[0].islower()))
+        is_title = before is first and line[:1].isupper() and 1.5 * len(before) < len(line) and TITLE.fullmatch(before)
+        is_closed = not before.strip("-=_*") or before[0] in "#|" or quoted != depth
+        if is_closed or is_turn or is_title or STARTS_BLOCK.match(line):
+            parts += ["\n", first := line]
+        elif before[-1] not in "-‐\xad" or not before[-2:-1].isalnum() or regex.match(r"(and|or|to) ", line):
+            parts += [" ", line]
+        else:  # a word that the line's end broke. Before a capital or a digit, the hyphen is its own
+            parts[-1:] = [before[:-1] if before[-2].isalpha() and line[0].islower() else before, line]
+        before, depth = line, quoted
+    return "".join(parts).strip()
+
+
+def unquoted(line: str) -> tuple[int, str]:
+    """How deeply it is quoted, and its text."""
+    text = QUOTE.sub("", line)
+    return line.count(">") - text.count(">"), text.strip()

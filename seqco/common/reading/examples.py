@@ -9,20 +9,23 @@ from itertools import chain, islice, repeat, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from seqco.common.cli.errors import UserError, check, notice
+from seqco.common.errors import UserError, check, notice
+from seqco.common.flags import given
 from seqco.common.reading.csv_parquet import is_header, parquet, table
-from seqco.common.reading.fields import Wanted, choose_fields
+from seqco.common.reading.documents import READERS, UNREADABLE
+from seqco.common.reading.fields import Wanted, choose_fields, is_one_reference
 from seqco.common.reading.json_shapes import MAX_JSON, STARTS_JSON, Records, json_records
-from seqco.common.reading.lines import MAX_RECORD, STDIN, TextFile
-from seqco.common.running.shared_settings import Reading
+from seqco.common.reading.lines import MAX_RECORD, STDIN, TextFile, suffix_of
 
 KINDS = {".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "table", ".tsv": "table"}
-KINDS |= {".parquet": "parquet"}
+KINDS |= {".parquet": "parquet"} | dict.fromkeys(".xlsx .xls .ods".split(), "spreadsheet")
+KINDS |= dict.fromkeys([*READERS, *UNREADABLE], "document")
 PARTNER_FILES = {"source": "target", "src": "tgt", "article": "title"}
 SOURCE_FILE = re.compile(rf"(.*[._-]|)({'|'.join(PARTNER_FILES)})((?:\.txt)?)((?:\.gz)?)")
 TAG_FILES = ("bio", "case", "pos", "ner")  # NQG's, with one tag for each token
 QUOTED = r""" '(?:[^'\\]|\\.)*+' | "(?:[^"\\]|\\.)*+" """.replace(" ", "")
 SPELT_LIST = re.compile(rf"\[\s*(?:(?:{QUOTED}),?\s*)*+\]")
+BROKEN_LIST = re.compile(r"""(?s)\[['"‘“](?=.*['"’”]\]\Z).*['"’”], ['"‘“].*""")
 LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -33,8 +36,8 @@ class Example(NamedTuple):
     answer_start: int = -1  # the answer's offset in the source, if known
     tags: tuple[str, ...] = ()  # a line from each of TAG_FILES, empty for a file that is missing
     place: str = ""  # file and line, for messages
-    has_fields: bool = False  # it is a record, and not a line of plain text
-    record: Mapping[str, Any] = {}  # all its fields, as the file has them
+    record: Mapping[str, Any] = {}  # all its fields, as the file has them. A line of plain text has none
+    unread: Path | None = None  # a document's file, until its text has been read into `source`
     terms: tuple[str, ...] = ()  # what a document's author set in bold
 
 
@@ -43,14 +46,16 @@ def input_row(example: Example) -> Mapping[str, Any]:
     return example.record or {name: value for name, value in plain.items() if value or name == "text"}
 
 
-def read_examples(name: str, reading: Reading, **wishes: Any) -> Iterator[Example]:
-    """Read a file, `-` for standard input, or line-aligned files as `SOURCES,TARGETS`. `wishes` are `Wanted`'s.
+def read_examples(name: str, flags: object = None, **wishes: Any) -> Iterator[Example]:
+    """Read a file, `-` for standard input, or line-aligned files as `SOURCES,TARGETS`.
 
-    Nothing is read until an example is asked for, so a wrong model is reported before a pipe is waited for.
+    `flags` are parsed arguments or a run's settings. They and the `wishes` give the fields of `Wanted`.
     """
-    wanted = Wanted(**vars(reading) | wishes)
-    file, *target_files = (TextFile(path, wanted.encoding, wanted.began_in_format > 2) for path in existing_paths(name))
+    wanted = Wanted(**given(Wanted, flags) | wishes)
+    file, *target_files = (TextFile(path, wanted.encoding, wanted.heed_bom) for path in existing_paths(name))
     kind, lines = "lines" if target_files else kind_of(file.path), file.lines(plain=True)
+    check(kind != "spreadsheet", f"{file} is a spreadsheet; save it as CSV UTF-8")
+    check(kind != "document", f"{file} is a document, and this needs examples; name a CSV, JSON or plain text file")
     if kind == "unknown":
         kind, lines = kind_by_content(lines, wanted)
     elif kind in ("json", "jsonl"):
@@ -77,7 +82,7 @@ def existing_paths(name: str) -> list[Path]:
 
 
 def kind_of(path: Path) -> str:
-    return KINDS.get(Path(path.name.lower().removesuffix(".gz")).suffix, "unknown")
+    return KINDS.get(suffix_of(path), "unknown")
 
 
 def kind_by_content(lines: Iterator[str], wanted: Wanted) -> tuple[str, Iterator[str]]:
@@ -96,39 +101,45 @@ def from_records(file: TextFile, found: Records, wanted: Wanted) -> Iterator[Exa
     if not head:
         return
     source, target_names, answer = choose_fields([one for _, one in head], wanted, str(file), f"{file}, {head[0][0]}")
-    unanswerable, told = 0, wanted.join_targets
+    unanswerable = misplaced = 0
     for spot, written in chain(head, found):
         place, record = f"{file}, {spot}", {key.strip().casefold(): value for key, value in written.items()}
-        if source is not None and source not in record:
-            raise UserError(f"{place} has no field {source}, which the first record has; add it")
-        if wanted.began_in_format > 2:
+        check(source is None or source in record, f"{place} has no field {source}, which the first record has; add it")
+        if wanted.parse_lists:
             record |= {name: unspelt(record[name]) for name in (source, answer, *target_names) if name in record}
-        text = "" if source is None else " ".join(texts(record[source], source, place))
-        if answer and record.get(answer) in ([], {"text": [], "answer_start": []}):  # as in SQuAD 2.0
+        text = " ".join(texts(record.get(source), source, place))
+        if record.get(answer) in ([], {"text": [], "answer_start": []}):  # as in SQuAD 2.0
             unanswerable += 1
-            yield from [Example("", place=place, has_fields=True, record=written)] * wanted.every_row
+            yield from [Example("", place=place, record=written)] * wanted.every_row
             continue
-        lists = [list(filter(str.strip, texts(record.get(name), name, place))) for name in target_names]
-        if not told and (told := any(len(items) > 1 for items in lists)):
-            fix = "if it is one, in sentences, add --join-targets"
-            notice(f"{place}: a list is read as several references; {fix}", once=True)
-        targets = ("\n".join(items) for items in lists if items) if wanted.join_targets else chain(*lists)
-        offset = None if wanted.began_in_format == 1 else record.get(f"{answer}_start", record.get("answer_start"))
-        asked = first_answer(record.get(answer), offset, place) if answer else ("", -1)
-        yield Example(text, tuple(targets), *asked, place=place, has_fields=True, record=written)
+        targets = [one for name in target_names for one in references(record, name, wanted.join_targets, place)]
+        offset = record.get(f"{answer}_start", record.get("answer_start")) if wanted.answer_offsets else None
+        asked, start = first_answer(record.get(answer), offset, place) if answer else ("", -1)
+        misplaced += start >= 0 and not text.startswith(asked, start)
+        yield Example(text, tuple(targets), asked, start, place=place, record=written)
     if unanswerable:
         notice(f"{file}: left out {unanswerable:,} questions that have no answer", once=True)
+    if misplaced:
+        notice(f"{file}: {misplaced:,} answers are not at their answer_start, so the nearest one counts", once=True)
+
+
+def references(record: Mapping[str, Any], name: str, join: bool | None, place: str) -> list[str]:
+    items = list(filter(str.strip, texts(record.get(name), name, place)))
+    if join is None and len(items) > 1:
+        join = is_one_reference(name, record, place)
+    elif join is None and items and BROKEN_LIST.fullmatch(items[0]):
+        readings = "a list with broken or curly quotes (repair them) or one text (add --join-targets)"
+        raise UserError(f"{place}: {name} could be {readings}")
+    return ["\n".join(items)] if join and items else items
 
 
 def unspelt(value: Any) -> Any:
     """A list of texts that pandas, NumPy or JSON has spelt into one cell is that list."""
-    if type(value) is str and value[:1] == "[" and SPELT_LIST.fullmatch(value):
+    if type(value) is str and SPELT_LIST.fullmatch(value):
         with suppress(ValueError):
             return json.loads(value)
         with suppress(ValueError, SyntaxError):
             return list(map(ast.literal_eval, re.findall(QUOTED, value)))
-    elif type(value) is str and value[:1] + value[-1:] == "[]" and re.search("['\"’”], ['\"‘“]", value):
-        notice("a cell looks like a list, but its quotes are broken or curly, so it is read as one text", once=True)
     return value
 
 
@@ -136,10 +147,10 @@ def texts(value: Any, field: str, place: str) -> list[str]:
     items = [item for item in (value if isinstance(value, list) else [value]) if item is not None and item == item]
     if any(isinstance(item, dict | list | bool | bytes) for item in items):
         raise UserError(f"{place}: {field} is neither text nor a list of texts; name another field")
-    items = [str(item) for item in items]  # the filter above took out null and NaN
-    if sum(map(len, items)) > MAX_RECORD:
+    items = list(map(str, items))  # the filter above took out null and NaN
+    if len(whole := "".join(items)) > MAX_RECORD:
         raise UserError(f"{place}: {field} is over the limit of {MAX_RECORD:,} characters; split it")
-    if any(not item.isascii() and LONE_SURROGATE.search(item) for item in items):
+    if not whole.isascii() and LONE_SURROGATE.search(whole):
         raise UserError(f"{place}: {field} holds half of a surrogate pair, which is no character; remove it")
     return items
 

@@ -4,11 +4,10 @@ import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
-from seqco.common.cli.errors import check, notice
-from seqco.common.cli.parser import given
-from seqco.common.running.shared_settings import Reading, settings_of_run
+from seqco.common.errors import check, notice
+from seqco.common.settings import Reading
 
 FIELD_PAIRS = [
     ("article", "highlights"),
@@ -21,6 +20,7 @@ FIELD_PAIRS = [
     ("context", "question"),
 ]
 ANSWER_FIELDS = ("answer", "answers")
+ONE_SUMMARY = ("summary", "highlights", "abstract")  # a list under one of these names is that summary's sentences
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,10 @@ class Wanted(Reading):
     finds_partners: bool = True  # x.source brings x.target along
     every_row: bool = False  # keep a table's empty rows, and questions that have no answer
     remembered: Mapping[str, Any] = field(default_factory=dict)  # a run's settings, whose field names count if they fit
-    began_in_format: int = 3  # as in `Training`
 
     def names(self, role: str) -> list[str]:
         """Those that a flag gives for the source, target or answer, or else those that the run remembers."""
-        named = getattr(self, f"{role}_field") or self.remembered.get(f"{role}_field") or ()
+        named = getattr(self, f"{role}_field") or (self.weigh_fields and self.remembered.get(f"{role}_field")) or ()
         return [name.strip().casefold() for name in ([named] if isinstance(named, str) else named)]
 
     def source_names(self) -> set[str]:
@@ -47,20 +46,8 @@ class Wanted(Reading):
         return {*self.source_names(), *self.names("target"), *dict(FIELD_PAIRS).values()}
 
 
-def wanted_by(settings: Any) -> Wanted:
-    """For a trainer. The run that it starts from lends its field names."""
-    remembered = settings_of_run(settings.init) if settings.init and settings.began_in_format > 1 else {}
-    return Wanted(**given(Reading, settings), remembered=remembered, began_in_format=settings.began_in_format)
-
-
-class Fields(NamedTuple):
-    source: str | None
-    targets: list[str]
-    answer: str | None
-
-
-def choose_fields(sample: Sequence[Mapping[str, Any]], wanted: Wanted, file: str, place: str) -> Fields:
-    """Those that flags name, else the usual names if the first records leave no doubt."""
+def choose_fields(sample: Sequence[Mapping[str, Any]], wanted: Wanted, file: str, place: str) -> tuple[Any, ...]:
+    """Of the source, the references and the answer: those that flags name, else usual names that leave no doubt."""
     present = [key.strip().casefold() for key in sample[0]]
     listing = f"{place}: the fields are {listed(sample[0])}"
 
@@ -79,11 +66,11 @@ def choose_fields(sample: Sequence[Mapping[str, Any]], wanted: Wanted, file: str
     unknown = f"{listing}; name yours with --source-field and --target-field (a table needs a header row)"
     check(source is not None or not wanted.needs_source, unknown)
     pairs = [pair for pair in pairs if pair[0] == source and pair[1] in present] or FIELD_PAIRS
-    targets = choose("target", (name for _, name in pairs if name != source))
+    targets = choose("target", (name for _, name in pairs if name != source)) or choose("target", ["references"])
     answer = next(iter(choose("answer", ANSWER_FIELDS) if wanted.answers else []), None)
 
     unused = [name for name in present if name not in (source, answer, *targets)]
-    if source and source not in wanted.names("source") and wanted.needs_source and wanted.began_in_format > 1:
+    if source and source not in wanted.names("source") and wanted.needs_source and wanted.weigh_fields:
         size = {name: sum(length(record.get(key)) for record in sample) for name, key in zip(present, sample[0])}
         longest = max(unused, key=size.__getitem__, default=source)
         # "source" is also the usual name for a publisher or a link.
@@ -96,7 +83,15 @@ def choose_fields(sample: Sequence[Mapping[str, Any]], wanted: Wanted, file: str
     if wanted.needs_source:
         more = reference_flags([*targets, *unused]) if targets and not wanted.target_field else ""
         notice(f"{file}: {told}" + f"; to add references, give {more}" * bool(more), once=True)
-    return Fields(source, targets, answer)
+    return source, targets, answer
+
+
+def is_one_reference(name: str, record: Mapping[str, Any], place: str) -> bool:
+    """Whether a list of several texts is the sentences of one reference, and not several references."""
+    is_several = name == "references" or (name == "target" and "paper_id" in record)  # the second is SciTLDR's layout
+    readings = "one reference in sentences (add --join-targets) or several references (add --no-join-targets)"
+    check(is_several or name in ONE_SUMMARY, f"{place}: the list in {name} could be {readings}")
+    return not is_several
 
 
 def length(value: Any) -> int:
@@ -107,7 +102,7 @@ def length(value: Any) -> int:
 
 
 def listed(names: Iterable[str]) -> str:
-    return ", ".join(name[:30] for name, _ in zip(names, range(20)))
+    return ", ".join(name[:30] for name in names)[:400]
 
 
 def reference_flags(names: Iterable[str]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-from seqco.common.cli.errors import UserError, check, notice
+from seqco.common.errors import UserError, check, notice
 
 Records = Iterator[tuple[str, dict[str, Any]]]  # each with its place, such as "line 7"
 

@@ -12,8 +12,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from seqco.common.cli.errors import UserError, check
-from seqco.common.reading.other_formats import check_format
+from seqco.common.errors import UserError, check
 
 STDIN = Path("-")
 MAX_RECORD = 10_000_000  # characters
@@ -23,10 +22,14 @@ MARKS = codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UT
 FIX = "give the file's encoding, as in --encoding cp1252 for Excel's plain CSV, or save it as UTF-8"
 
 
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 class TextFile(NamedTuple):
     path: Path
     encoding: str | None = None
-    heeds_mark: bool = True  # a byte-order mark outranks `encoding`
+    heed_bom: bool = True  # a byte-order mark outranks `encoding`
 
     def __str__(self) -> str:
         return "standard input" if self.path == STDIN else str(self.path)
@@ -40,9 +43,9 @@ class TextFile(NamedTuple):
         with nullcontext(sys.stdin.buffer) if self.path == STDIN else open(self.path, "rb") as file:
             try:
                 content = self.unzipped(file)
-                check_format(self.path, start := content.peek(4)[:100])
-                named = None if self.heeds_mark and start.startswith(MARKS) else self.encoding
-                encoding, name = named or json.detect_encoding(start[:4]), named or "UTF-8"
+                start = content.peek(4)[:4]
+                named = None if self.heed_bom and start.startswith(MARKS) else self.encoding
+                encoding, name = named or json.detect_encoding(start), named or "UTF-8"
                 text = io.TextIOWrapper(content, encoding, "surrogateescape", newline="\n")
                 for number, raw in enumerate(iter(lambda: text.readline(limit + 2), ""), 1):
                     line = raw.rstrip("\r\n").removeprefix("\ufeff")  # joined files have a mark at each seam

@@ -1,7 +1,9 @@
 """The one scorer: ROUGE from rouge-score and BLEU from sacrebleu, with bootstrap intervals and a paired test."""
 
+import hashlib
+import json
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.metadata import version
@@ -10,7 +12,7 @@ from typing import Any
 import numpy as np
 import regex
 
-from seqco.common.cli.errors import UserError
+from seqco.common.errors import UserError, check, notice
 from seqco.common.reading.examples import Example
 from seqco.common.reading.fields import how_to_name_references
 from seqco.common.reading.sentences import split_sentences
@@ -19,6 +21,7 @@ ROUGES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 METRICS = (*ROUGES, "bleu")
 MAX_WORDS = 3000  # of a scored text: ROUGE-L costs the product of the two lengths
 RESAMPLES = 1000
+ONE_RUN = "one run a side cannot speak of seeds: p counts the examples alone, and another seed may differ as much"
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"  # scripts with no spaces
 WORDS = {
@@ -81,7 +84,7 @@ class Scorer:
         return "none" if self.tokenized else BLEU_TOKENS[alphabet]
 
     def statistics(self, outputs: Sequence[str]) -> np.ndarray:
-        """(N, 14): for each `prepared` output, its four ROUGE scores and the ten counts that corpus BLEU adds up."""
+        """(N, 14): for each output, its four ROUGE scores and the ten counts that corpus BLEU adds up."""
         from rouge_score.rouge_scorer import RougeScorer
         from sacrebleu.metrics import BLEU
 
@@ -89,7 +92,7 @@ class Scorer:
         # Neither of the last two flags changes a count.
         bleus = {name: BLEU(tokenize=self.bleu_tokens(name), effective_order=True, force=True) for name in WORDS}
         rows = []
-        for output, references, alphabet in zip(outputs, self.references, self.alphabets, strict=True):
+        for output, references, alphabet in zip(self.prepared(outputs), self.references, self.alphabets, strict=True):
             if alphabet == "unicode":
                 output, references = spaced(output), list(map(spaced, references))
             best = np.max([self.rouge(rouges[alphabet], output, reference) for reference in references], axis=0)
@@ -114,23 +117,33 @@ class Scorer:
         return np.array([*statistics[:, :4].mean(0), min(bleu.score, 100)])
 
     def scores(self, outputs: Sequence[str]) -> dict[str, float]:
-        return dict(zip(METRICS, self.totals(self.statistics(self.prepared(outputs))).tolist()))
+        return by_metric(self.totals(self.statistics(outputs)))
+
+    def digest(self) -> str:
+        """Of the references and the way of scoring."""
+        return hashlib.sha256(json.dumps([self.references, self.limited_recall]).encode()).hexdigest()
+
+    def record(self, outputs: Sequence[str]) -> dict[str, Any]:
+        """What `compare` needs of one run."""
+        return {"test_set": self.digest(), "tokenized": self.tokenized, "examples": self.statistics(outputs).tolist()}
 
     def report(self, outputs: Sequence[str], against: Sequence[str] | None = None) -> dict[str, Any]:
         """Scores with 95% intervals, and a two-sided paired bootstrap test against a second system's outputs."""
-        statistics = self.statistics(outputs := self.prepared(outputs))
+        statistics, outputs = self.statistics(outputs), self.prepared(outputs)
         scores, samples = self.totals(statistics), resampled(statistics, self.totals)
         report = by_metric(scores) | {"n": len(outputs), "intervals": intervals(samples)}
         if against is not None:
-            other = self.statistics(self.prepared(against))
+            other = self.statistics(against)
             difference, differences = scores - self.totals(other), samples - resampled(other, self.totals)
+            # The differences are centred on 0, as if none were real.
+            p = ((abs(differences - difference) >= abs(difference)).sum(0) + 1) / (RESAMPLES + 1)
             report["against"] = by_metric(self.totals(other)) | {
                 "difference": by_metric(difference),
                 "intervals": intervals(differences),
-                "p": by_metric(p_values(difference, differences)),
+                "p": by_metric(p),
             }
         if any(self.sources):
-            report["novel_ngrams"] = self.novel_ngrams(outputs, self.sources)
+            report["novel_ngrams"] = self.novel_ngrams(outputs)
         return report | {
             "output_words": float(np.mean([len(spaced(output).split()) for output in outputs])),
             "reference_words": float(np.mean([len(spaced(texts[0]).split()) for texts in self.references])),
@@ -148,13 +161,13 @@ class Scorer:
             f"rouge-score {version('rouge-score')} {measure} stem:porter tok:{'+'.join(alphabets)} ref:best | "
             f"sacrebleu {version('sacrebleu')} tok:{tokens} "
             f"{'smooth:none case:lower' if self.tokenized else 'smooth:exp case:mixed'} | "
-            "text:NFC sentences:seqco-3 marks:<q>,<n>,<t>"
+            "text:NFC sentences:seqco-4 marks:<q>,<n>,<t>"
         )
 
-    def novel_ngrams(self, outputs: Sequence[str], sources: Sequence[str]) -> dict[str, float]:
+    def novel_ngrams(self, outputs: Sequence[str]) -> dict[str, float]:
         """SeqCo's Table 7: the percentage of an output's distinct n-grams that its source lacks, on average."""
         shares: dict[int, list[float]] = {1: [], 2: [], 3: []}
-        for output, source, alphabet in zip(outputs, sources, self.alphabets, strict=True):
+        for output, source, alphabet in zip(outputs, self.sources, self.alphabets, strict=True):
             texts = [WORDS[alphabet].findall(text.lower()) for text in (output, normalized(source))]
             for n, found in shares.items():
                 written, given = (set(zip(*(words[start:] for start in range(n)))) for words in texts)
@@ -172,11 +185,6 @@ def resampled(statistics: np.ndarray, totals: Callable[[np.ndarray], np.ndarray]
     return np.array([totals(statistics[random.integers(count, size=count)]) for _ in range(RESAMPLES)])
 
 
-def p_values(difference: np.ndarray, resampled_differences: np.ndarray) -> np.ndarray:
-    centred = resampled_differences - difference  # as if no difference were real
-    return ((abs(centred) >= abs(difference)).sum(0) + 1) / (RESAMPLES + 1)
-
-
 def by_metric(values: np.ndarray) -> dict[str, Any]:
     return dict(zip(METRICS, values.tolist()))
 
@@ -185,16 +193,49 @@ def intervals(samples: np.ndarray) -> dict[str, Any]:
     return by_metric(np.percentile(samples, [2.5, 97.5], axis=0).T)
 
 
+def print_report(report: dict[str, Any], as_json: bool = False) -> None:
+    if against := report.get("against"):
+        notice(f"{ONE_RUN}; `compare` takes several")
+    if as_json:
+        print(json.dumps(report))
+        return
+    print(f"{'':10} score  95% interval" + ("      other  difference  95% interval      p" if against else ""))
+    for name, (low, high) in report["intervals"].items():
+        line = f"{name:10}{report[name]:6.2f}  {low:5.2f} to {high:5.2f}"
+        if against:
+            low, high = against["intervals"][name]
+            line += f"   {against[name]:6.2f}  {against['difference'][name]:+10.2f}"
+            line += f"  {low:+5.2f} to {high:+5.2f}  {against['p'][name]:5.3f}"
+        print(line)
+    lengths = f"{report['output_words']:.1f} an output, {report['reference_words']:.1f} a reference"
+    print(f"words: {lengths}; empty outputs: {report['empty_outputs']}")
+    if "cut_sources" in report:
+        print(f"sources cut at the model's limit: {report['cut_sources']:,} of {report['n']:,}")
+    if "output_actions" in report:
+        print(f"decoder actions: {report['output_actions']:.1f} an output")
+    for key, title in (("novel_ngrams", "novel n-grams, by n"), ("word_shares", "output words")):
+        if key in report:
+            print(f"{title}: " + ", ".join(f"{name}: {share:.1f}%" for name, share in report[key].items()))
+    print(report["signature"])
+
+
 def check_length(text: str, place: str) -> None:
-    if len(text) > MAX_WORDS and len(WORDS["unicode"].findall(text[: 100 * MAX_WORDS])) > MAX_WORDS:
-        raise UserError(f"{place}: a scored text may have {MAX_WORDS:,} words at most; is this a summary?")
-    if len(text) > 100 * MAX_WORDS:
-        raise UserError(f"{place}: a scored text may have {100 * MAX_WORDS:,} characters at most; is this a summary?")
+    is_short = len(text) <= MAX_WORDS or (
+        len(text) <= 100 * MAX_WORDS and len(WORDS["unicode"].findall(text)) <= MAX_WORDS
+    )
+    most = f"{MAX_WORDS:,} words and {100 * MAX_WORDS:,} characters at most"
+    check(is_short, f"{place}: a scored text may have {most}; is this a summary?")
 
 
-def check_references(examples: Sequence[Example]) -> None:
-    for example in examples:
+def scorable(name: str, examples: Iterable[Example]) -> list[Example]:
+    """The examples of a file that is to be scored, where none may be dropped."""
+    kept = list(examples)
+    while kept and not kept[-1].source.strip() and not kept[-1].targets:  # blank lines after the last example
+        kept.pop()
+    check(kept, f"{name} holds no examples")
+    for example in kept:
         if not example.targets:
             raise UserError(f"{example.place} has no reference; {how_to_name_references(example.record)}")
         for target in example.targets:
             check_length(target, example.place)
+    return kept

@@ -1,1 +1,0 @@
-"""What train_copynet.py calls: setting a run up, and making an update's tensors."""

@@ -1,1 +1,0 @@
-"""Running a model or a trainer: processes, batches, the run folder and its log."""

@@ -1,0 +1,1 @@
+"""What both trainers call: batches, the run folder and its log."""

@@ -1,0 +1,159 @@
+"""What is read is what runs: the one-page scripts, and edits to a copy of the lesson."""
+
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+import torch
+from helpers import ROOT, TINY, copy_of_source, edit, error_of, in_child, read_log, reference_bart, save_folder, write
+from test_commands import MAINS
+
+import seqco
+import train_seqco
+from seqco.bart import Attention
+from seqco.contrast import SeqCo
+
+NEEDED = {
+    "seqco": "__init__ bart contrast negatives search decoding toy",
+    "copynet": "__init__ seq2seq copying spans search decoding vocabulary tokens toy",
+}
+
+
+def page(kind, steps, warmup):
+    text = (ROOT / f"examples/minimal_{kind}.py").read_text("utf-8")
+    return re.sub(r"(STEPS, WARMUP, .* = )\d+, \d+", rf"\g<1>{steps}, {warmup}", text)
+
+
+@pytest.mark.parametrize("kind", NEEDED)
+def test_a_page_runs_with_its_few_files_and_torch_alone(kind, tmp_path):
+    for name in NEEDED[kind].split():
+        write(tmp_path / kind / f"{name}.py", (ROOT / kind / f"{name}.py").read_bytes())
+    absent = "import sys; sys.modules.update(dict.fromkeys('regex tqdm nltk sacrebleu rouge_score'.split()))\n"
+    printed = in_child(tmp_path, absent + re.sub(r"step % \d+", "step % 3", page(kind, 6, 1)))
+    first, last = map(float, re.findall(r"step \d: loss (?:per word )?([\d.]+)", printed))
+    assert printed.count("model:") == 3 and last < first
+
+
+@pytest.mark.parametrize("name", ["seqco", "seqcopynet"])
+def test_a_notebook_shows_its_pages_loop(name):
+    cells = json.loads((ROOT / f"notebooks/{name}.ipynb").read_text("utf-8"))["cells"]
+    shown = {line.strip() for cell in cells if cell["cell_type"] == "code" for line in cell["source"]}
+    text = (ROOT / f"examples/minimal_{name.replace('seqcopy', 'copy')}.py").read_text("utf-8")
+    loop = re.search(r"(?s)for step in .*?optimizer.zero_grad\(\)", text)[0]
+    assert {line.strip() for line in loop.splitlines()} - {""} <= shown
+
+
+def trained(folder, kind, *flags):
+    return f"import train_{kind}; train_{kind}.main({[*TINY[kind], '--steps', '2', '--out', str(folder), *flags]!r})\n"
+
+
+def test_an_edit_to_any_method_of_bart_runs_at_every_width_and_precision(pairs, tmp_path):
+    bart = copy_of_source(tmp_path) / "seqco/bart.py"
+    text, methods = re.subn(r"(?m)^(    def (?!__init__)(\w+)\([^\"]*?-> [^\n]*:\n)", mark, bart.read_text("utf-8"))
+    bart.write_text(text.replace("POSITION_OFFSET = 2", "SEEN = set()\nPOSITION_OFFSET = 2"), "utf-8")
+    code = "import seqco, warnings; from seqco.bart import SEEN; warnings.simplefilter('ignore')\n"
+    flags = "--train", pairs, "--valid-size", "1", "--steps", "1"
+    works = [
+        trained("narrow", "seqco", *flags),
+        trained("wide", "seqco", *flags, "--width", "144", "--checkpoint-activations"),
+    ]
+    precisions = ["fp32", "int8"] if torch.cpu.get_capabilities().get("avx2") else ["fp32"]
+    loads = ["'narrow'", *(f"'wide', precision='{name}'" for name in precisions)]
+    works += [f"seqco.load({load}, device='cpu').summarize('a cat')\n" for load in loads]
+    code += "".join(f"{work}print('seen:', *sorted(SEEN), flush=True); SEEN.clear()\n" for work in works)
+    narrow, wide, *decoded = (set(line.split()) for line in re.findall(r"seen: (.*)", in_child(tmp_path, code)))
+    assert narrow == wide and len(wide) == methods - 1 > 15  # all but Bart.forward, which SeqCo takes apart
+    assert all(len(wide - seen) == 2 and seen == decoded[0] for seen in decoded)  # all but `decode` and `set_dropout`
+
+
+def mark(method):
+    return f"{method[1]}        SEEN.add('{method[2]}{method.start()}')\n"
+
+
+def test_a_new_weight_keeps_its_start_is_named_and_cannot_be_exported(pairs, tmp_path, monkeypatch, capsys):
+    folder, build, forward = (
+        save_folder(reference_bart(d_model=128), tmp_path / "bart"),
+        Attention.__init__,
+        Attention.forward,
+    )
+    expected = seqco.load(folder, device="cpu").summarize("a cat", max_length=6)
+
+    def with_a_gate(self, width, heads):
+        build(self, width, heads)
+        self.gate = torch.nn.Linear(width, width)
+        torch.nn.init.zeros_(self.gate.bias), torch.nn.init.zeros_(self.gate.weight)
+        self.one = torch.nn.Buffer(torch.ones(1), persistent=False)
+
+    monkeypatch.setattr(Attention, "__init__", with_a_gate)
+    monkeypatch.setattr(Attention, "forward", lambda self, x, *rest: forward(self, x, *rest) * self.one + self.gate(x))
+    with pytest.warns(match=r"new weights.*encoder.layers.\*.attention.gate.weight"):
+        assert seqco.load(folder, device="cpu").summarize("a cat", max_length=6) == expected
+    flags = [
+        "--init",
+        str(folder),
+        "--train",
+        pairs,
+        "--steps",
+        "1",
+        "--max-target-length",
+        "20",
+        "--out",
+        str(tmp_path / "run"),
+    ]
+    train_seqco.main([*TINY["seqco"], *flags])
+    assert "attention.gate.bias" in capsys.readouterr().err
+    assert seqco.load(tmp_path / "run").bart.encoder.layers[0].attention.gate.weight.any()
+    assert "no place for encoder.layers.0" in error_of(MAINS["seqco"], "export", tmp_path / "run", tmp_path / "out")
+    monkeypatch.undo()
+    assert "weights that our BART lacks" in error_of(MAINS["seqco"], "generate", tmp_path / "run", pairs)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("negatives", ["0", "2"])
+def test_a_new_term_is_one_edit_and_needs_a_weight(negatives, pairs, tmp_path, monkeypatch):
+    forward = SeqCo.forward
+
+    def with_a_term(self, x, *others, **options):
+        return forward(self, x, *others, **options) | {"size": len(x) * self.bart.embedding.square().mean()}
+
+    def words(name, *terms):
+        flags = ["--negatives", negatives, "--contrast", "x-y", *terms, "--out", str(tmp_path / name)]
+        return [*TINY["seqco"], "--train", pairs, "--steps", "4", *flags]
+
+    assert "size: each term" in error_of(train_seqco.main, *words("typo", "size=1"))
+    monkeypatch.setattr(SeqCo, "forward", with_a_term)
+    assert "size: each term" in error_of(train_seqco.main, *words("unweighted"))
+    for weight in (0, 100):
+        train_seqco.main(words(str(weight), f"size={weight}"))
+    off, on = read_log(tmp_path / "0"), read_log(tmp_path / "100")
+    assert on[0]["loss"] == pytest.approx(off[0]["loss"] + 100 * off[0]["size"]) and on[-1]["size"] < off[-1]["size"]
+
+
+def test_a_new_field_in_actions_is_one_edit(pairs, tmp_path):
+    copying = copy_of_source(tmp_path) / "copynet/copying.py"
+    edit(copying, "words from position i\n", "words from position i\n    gate: Tensor\n")
+    edit(copying, "[..., None] + spans)", "[..., None] + spans, switch)")
+    code = trained("run", "copynet", "--train", pairs, "--selective-read")
+    in_child(
+        tmp_path, code + f"from copynet.__main__ import main; main(['generate', 'run', {pairs!r}, '--plot', 'x.png'])"
+    )
+    assert (tmp_path / "x.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.skipif(not shutil.which("patch"), reason="needs patch")
+@pytest.mark.parametrize(("number", "kind"), [(0, "seqco"), (1, "copynet")])
+def test_a_worked_exercise_applies_trains_and_is_judged(number, kind, pairs, tmp_path, monkeypatch, capsys):
+    diff = re.findall(r"(?s)```diff\n(.*?)```", (ROOT / "docs/exercises.md").read_text("utf-8"))[number]
+    subprocess.run(["patch", "-p1", "-F0"], input=diff.encode(), cwd=copy_of_source(tmp_path), check=True)
+    monkeypatch.chdir(tmp_path)
+    flags = ["--train", pairs, "--test", pairs, *["--contrast", "x-y"] * (kind == "seqco")]
+    exec(trained("before", kind, *flags))
+    in_child(tmp_path, trained("after", kind, *flags, *["vicreg=1"] * (kind == "seqco")))
+    before, after = read_log("before")[0], read_log("after")[0]
+    assert 0.1 < after["loss"] - before["loss"] == pytest.approx(after.get("vicreg", 0.7), abs=0.3 * number + 1e-5)
+    assert after["grad_norm"] != before["grad_norm"]
+    capsys.readouterr()
+    MAINS[kind](["compare", "after", "--against", "before", "--json"])
+    assert json.loads(capsys.readouterr().out)["settings"].keys() == ({"contrast"} if kind == "seqco" else set())
