@@ -2,10 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 ANOTHER := name another Python, as in: make $(MAKECMDGOALS) PYTHON=python3.12
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q
-LAUNCHING := tests/test_processes.py tests/test_slurm.py tests/test_training.py
+HALF := $(addprefix tests/test_,pretend_gpu.py editing.py training.py formats.py)
 TORCH := $(BIN)/python -m pip install -q --no-deps -c requirements.txt torch
 
-.PHONY: demo test test-real test-notebooks test-gpu lint wheel-check
+.PHONY: demo test test-slow test-real test-notebooks test-gpu lint wheel-check
 
 demo: .venv/required
 	$(BIN)/python train_seqco.py
@@ -13,9 +13,13 @@ demo: .venv/required
 
 # In two halves at once, on one thread each.
 test: .venv/development
-	@$(PYTEST) $(LAUNCHING) > .venv/tests.log 2>&1 & \
-	$(PYTEST) $(LAUNCHING:%=--ignore=%); status=$$?; \
+	@$(PYTEST) $(HALF) > .venv/tests.log 2>&1 & \
+	$(PYTEST) $(HALF:%=--ignore=%); status=$$?; \
 	wait $$! || status=1; cat .venv/tests.log; exit $$status
+
+# Real processes that are split, killed and resumed.
+test-slow: .venv/development
+	$(PYTEST) -m slow
 
 # Downloads bart-base, bart-large-cnn and t5-small (2.4 GB). Tests on real data also need SEQCO_DATA: see docs/data.md.
 test-real: .venv/development

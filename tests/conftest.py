@@ -22,6 +22,13 @@ def no_curves(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def few_resamples(request, monkeypatch):
+    """Only the tests of scores and of the docs' tables look at an interval closely."""
+    if request.module.__name__ not in ("test_scores", "test_docs"):
+        monkeypatch.setattr("seqco.common.scoring.scores.RESAMPLES", 100)
+
+
+@pytest.fixture(autouse=True)
 def threads(request):
     """A tiny model is fastest on one. The processes that tests launch have one too, which keeps the last bits equal."""
     torch.set_num_threads(CORES if request.node.get_closest_marker("real") else 1)

@@ -1,9 +1,12 @@
 """The learning curve's benchmark, for one update."""
 
+import pytest
+
 import train_seqco
 from benchmarks import curve, launch
 
 
+@pytest.mark.slow
 def test_a_run_is_recorded_once(tmp_path, monkeypatch):
     monkeypatch.setattr(launch, "RESULTS", tmp_path)
     started = []

@@ -125,6 +125,7 @@ def test_running_out_of_memory_names_the_flags():
         torch.empty(2**50)
 
 
+@pytest.mark.slow
 def test_generate_survives_head(runs, tmp_path):
     path = write(tmp_path / "many.txt", "the cat sat\n" * 50_000)
     command = [sys.executable, "-m", "seqco", "generate", runs["seqco"], path]
@@ -288,6 +289,7 @@ def test_a_full_disk_costs_no_scores_and_leaves_no_half_export(runs, pairs, tmp_
 @pytest.mark.parametrize(
     "program", ["train_seqco.py", "train_copynet.py", "-m seqco generate x", "-m copynet generate x"]
 )
+@pytest.mark.slow
 def test_ctrl_c_while_torch_is_imported(program, tmp_path):
     write(tmp_path / "torch.py", "import os, signal, time\nos.kill(os.getpid(), signal.SIGINT)\ntime.sleep(60)")
     done = subprocess.run(

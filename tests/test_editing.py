@@ -27,6 +27,7 @@ def page(kind, steps, warmup):
 
 
 @pytest.mark.parametrize("kind", NEEDED)
+@pytest.mark.slow
 def test_a_page_runs_with_its_few_files_and_torch_alone(kind, tmp_path):
     for name in NEEDED[kind].split():
         write(tmp_path / kind / f"{name}.py", (ROOT / kind / f"{name}.py").read_bytes())
@@ -131,6 +132,7 @@ def test_a_new_term_is_one_edit_and_needs_a_weight(negatives, pairs, tmp_path, m
     assert on[0]["loss"] == pytest.approx(off[0]["loss"] + 100 * off[0]["size"]) and on[-1]["size"] < off[-1]["size"]
 
 
+@pytest.mark.slow
 def test_a_new_field_in_actions_is_one_edit(pairs, tmp_path):
     copying = copy_of_source(tmp_path) / "copynet/copying.py"
     edit(copying, "words from position i\n", "words from position i\n    gate: Tensor\n")
@@ -144,6 +146,7 @@ def test_a_new_field_in_actions_is_one_edit(pairs, tmp_path):
 
 @pytest.mark.skipif(not shutil.which("patch"), reason="needs patch")
 @pytest.mark.parametrize(("number", "kind"), [(0, "seqco"), (1, "copynet")])
+@pytest.mark.slow
 def test_a_worked_exercise_applies_trains_and_is_judged(number, kind, pairs, tmp_path, monkeypatch, capsys):
     diff = re.findall(r"(?s)```diff\n(.*?)```", (ROOT / "docs/exercises.md").read_text("utf-8"))[number]
     subprocess.run(["patch", "-p1", "-F0"], input=diff.encode(), cwd=copy_of_source(tmp_path), check=True)

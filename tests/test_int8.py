@@ -74,6 +74,7 @@ def test_one_large_feature_does_not_drown_the_rest():
     assert (found - exact).norm() < 0.05 * exact.norm()  # without the rotation it is 0.09
 
 
+@pytest.mark.slow
 def test_it_is_right_without_vnni():
     subprocess.run(
         [sys.executable, "-c", WITHOUT_VNNI], cwd=ROOT, env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}, check=True

@@ -64,6 +64,7 @@ def test_the_papers_share_only_what_is_common():
         ("import seqco.__main__ as s, copynet.__main__ as c; s.build_parser(); c.build_parser()", "torch"),
     ],
 )
+@pytest.mark.slow
 def test_what_is_not_loaded(code, absent):
     subprocess.run(
         [sys.executable, "-c", f"import sys; {code}; assert '{absent}' not in sys.modules"], cwd=ROOT, check=True

@@ -25,6 +25,7 @@ from seqco.common import distributed
 from seqco.common.training.log import Log
 from seqco.common.training.runs import Run
 
+pytestmark = pytest.mark.slow
 both = pytest.mark.parametrize("kind", TINY)
 MAINS = {"seqco": train_seqco.main, "copynet": train_copynet.main}
 EXTENSIONS = {"seqco": ["--negatives", "3", "--sample-every", "4"], "copynet": ["--selective-read", "--base-forms"]}

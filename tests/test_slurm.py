@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pyarrow.json
 import pyarrow.parquet
+import pytest
 import torch
 from helpers import ROOT, TINY, read_log, write
 
@@ -26,6 +27,7 @@ train_seqco.main()
 """
 
 
+@pytest.mark.slow
 def test_the_job_saves_and_then_requeues(runs, pairs, tmp_path, capfd):
     write(tmp_path / "train_seqco.py", SLOW_TRAINER)
     write(tmp_path / ".venv/bin/activate", f'PATH="{tmp_path}/bin:{Path(sys.executable).parent}:$PATH"')

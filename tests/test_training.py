@@ -62,6 +62,7 @@ def test_init_starts_from_a_runs_weights(kind, runs, main, words, tmp_path):
 
 
 @both
+@pytest.mark.slow
 def test_bf16_trains(kind, runs, main, words, tmp_path):
     main([*words, "--precision", "bf16", "--steps", "30"])
     log, exact = read_log(tmp_path / "run"), read_log(runs[kind])
@@ -82,6 +83,7 @@ def test_a_run_is_never_overwritten_or_changed(main, words, tmp_path):
 
 
 @both
+@pytest.mark.slow
 def test_the_toy_can_run_twice(kind, main, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for _ in range(2):
