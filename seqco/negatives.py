@@ -80,10 +80,12 @@ class SeqCoWithNegatives(SeqCo):
 class SimilarityLossWithNegatives(SimilarityLoss):
     """What `seqco.SimilarityLoss` is. With no negatives it is the paper's loss."""
 
-    def __init__(self, width: int, heads: int, *arguments: Any, negatives: int = 0, **options: Any) -> None:
+    def __init__(
+        self, width: int, heads: int, similarity: str = "attention", momentum: float = 0.99, negatives: int = 0
+    ) -> None:
         if negatives < 0:
             raise ValueError(f"negatives must be 0 or more, not {negatives}")
-        super().__init__(width, heads, *arguments, **options)
+        super().__init__(width, heads, similarity, momentum)
         self.negatives = negatives
         if negatives:
             start_aligned(self.similarity)

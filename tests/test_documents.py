@@ -97,9 +97,8 @@ def test_each_document_of_a_folder_has_a_row_even_if_it_fails(capsys):
 )
 def test_without_its_package_a_format_is_an_error(name, module, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, module, None)
-    error_of(main, "generate", "lead-1", write(Path(name), DOCUMENTS[name]))
-    printed = capsys.readouterr()
-    assert "pip install" in printed.err and not printed.out.strip()
+    assert "pip install" in error_of(main, "generate", "lead-1", write(Path(name), DOCUMENTS[name]))
+    assert capsys.readouterr() == ("", "")
 
 
 @both

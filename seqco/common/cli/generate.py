@@ -49,7 +49,7 @@ def generate(model: Model, read: Callable[[str], Iterable[Example]], arguments: 
             count, doubtful = table.count_done()
             missing, window = table.missing(encoding), batch_size
         else:
-            missing = (loaded(example, encoding) for example in examples)
+            missing = (loaded(example, encoding, is_alone=len(inputs.files) == 1) for example in examples)
             window = 1 if is_typed else WINDOW * batch_size
         for example, result in run_model(model, missing, batch_size, total and total - count, window):
             first = first or next(((example, row) for row in result.rows if row["output"]), None)

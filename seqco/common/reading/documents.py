@@ -75,7 +75,9 @@ def markdown(file: TextFile) -> Prose:
 
 
 def html(file: TextFile) -> Prose:
-    return html_prose(text_of(file) if file.encoding else bytes_of(file))  # a page names its own encoding
+    """A page that is not UTF-8 names its own encoding."""
+    decode = optional("bs4", f"reading {file}", "beautifulsoup4").UnicodeDammit
+    return html_prose(decode(bytes_of(file), user_encodings=["utf-8", file.encoding], is_html=True).unicode_markup)
 
 
 def word(file: TextFile) -> Prose:
@@ -110,8 +112,8 @@ READERS: dict[str, Callable[[TextFile], Prose]] = {
 }  # fmt: skip
 
 
-def html_prose(markup: str | bytes) -> Prose:
-    page = optional("bs4", "reading markup", "beautifulsoup4").BeautifulSoup(markup, "html.parser")
+def html_prose(markup: str) -> Prose:
+    page = optional("bs4", "reading markup", "beautifulsoup4").BeautifulSoup(markup, "lxml")
     tables = (cell.find_parent("table") for cell in page.find_all("th"))  # one without a header is mostly layout
     for tag in [*page.select(NOT_PROSE), *filter(None, tables)]:
         tag.clear()

@@ -48,8 +48,8 @@ class Inputs:
                     yield one._replace(record={"file": name} | cells)
 
 
-def loaded(example: Example, encoding: str | None) -> Example:
-    """With its document's text. One that cannot be read is told of, and stays `unread`."""
+def loaded(example: Example, encoding: str | None, is_alone: bool = False) -> Example:
+    """With its document's text. Among others, one that cannot be read is told of, and stays `unread`."""
     if example.unread is None:
         return example
     try:
@@ -57,6 +57,8 @@ def loaded(example: Example, encoding: str | None) -> Example:
         check_no_markup(source, example.place)
         return example._replace(source=source, terms=terms, unread=None)
     except (UserError, OSError) as error:
+        if is_alone:
+            raise
         retry = ". With --out, add --resume to that: it then applies only to the files that failed"
         notice(f"error: {explain(error, '')}" + retry * ("--encoding" in str(error)))
         return example
