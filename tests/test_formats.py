@@ -25,7 +25,7 @@ pytestmark = pytest.mark.parametrize("kind", ["seqco", "copynet"])
 PROTOCOL = {"seqco": {"min_length": 6}, "copynet": {"tidy": None}}  # what each run has, and `generate` would override
 
 
-@pytest.fixture(params=["format-1", "format-2", "format-3"])
+@pytest.fixture(params=["format-1", "format-2", "format-3", "format-4"])
 def expected(request, kind, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "tests" / request.param, tmp_path / "copy"))
     with open(f"{kind}.json") as file:
