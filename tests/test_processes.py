@@ -236,3 +236,25 @@ def gather_and_check(words):
 
 def test_vectors_of_uneven_shapes_are_gathered_in_order():
     assert launch(gather_and_check, [], 3)[0] == [0, 0, 0]
+
+
+def test_a_wide_model_resumes_exactly_with_the_faster_kernels(pairs, tmp_path):
+    words = [
+        *TINY["seqco"],
+        "--width",
+        "144",
+        "--dropout",
+        "0.2",
+        "--train",
+        pairs,
+        "--steps",
+        "4",
+        "--resume",
+        "--out",
+    ]
+    train_seqco.main([*words, str(tmp_path / "unbroken")])
+    sabotage = Sabotage("Log", "record", 1, signal.SIGINT)
+    assert launch(train_seqco.main, [*words, str(tmp_path / "broken")], sabotage=sabotage)[0] == [130]
+    train_seqco.main([*words, str(tmp_path / "broken")])
+    assert_same(tmp_path / "broken", tmp_path / "unbroken", tolerance=0)
+    assert launch(train_seqco.main, [*words, str(tmp_path / "two"), "--negatives", "2"], 2)[0] == [0, 0]

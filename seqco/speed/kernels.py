@@ -1,4 +1,4 @@
-"""Faster versions of three torch functions for a wide BART on a CPU, batches with less padding, and less memory.
+"""Faster versions of four torch functions for a wide BART on a CPU, batches with less padding, and less memory.
 
 Like autocast, `with faster_kernels(bart):` changes how torch computes, and not what bart.py asks it to compute.
 Results differ only by rounding and by which values dropout draws, so a reader can skip this file.
@@ -40,7 +40,13 @@ def is_bound_by_cpu(bart: Bart) -> bool:
 
 def faster_kernels(bart: Bart) -> AbstractContextManager:
     functions: Any = {F.linear: linear, F.dropout: dropout, F.scaled_dot_product_attention: attention}
+    functions[F.embedding] = functools.partial(embedding, bart)
     return Swapped(functions) if is_bound_by_cpu(bart) else nullcontext()
+
+
+def embedding(bart: Bart, input: Tensor, weight: Tensor, *args: Any, **options: Any) -> Tensor:
+    """A batch has few of the 50,000 tokens. Their sparse gradient is added into the output layer's dense one."""
+    return F.embedding(input, weight, *args, **options | {"sparse": weight is bart.embedding})
 
 
 def dropout(input: Tensor, p: float, training: bool, inplace: bool) -> Tensor:
