@@ -71,7 +71,7 @@ def nll(flags: argparse.Namespace) -> dict[str, Callable[[], Result]]:
     return {
         "seqco": workload(flags, "update_ours", micro=8, **work),
         "transformers, padded": workload(flags, "update_transformers", micro=8, **work),
-        "transformers, sorted into passes of 4": workload(flags, "update_transformers", micro=4, **work),
+        "transformers, sorted into micro-batches of 4": workload(flags, "update_transformers", micro=4, **work),
     }
 
 

@@ -28,16 +28,16 @@ COMPRESSION = {
     "unk_ps": "UNK_PS",
     "seass": "SEASS",
     "seqcopynet": "SeqCopyNet",
-    "place-unk_ps": "UNK_PS, with ours",
-    "place-word": "words, marginal, with ours",
-    "place-span": "spans, marginal, with ours",
+    "place-unk_ps": "UNK_PS, with remedies",
+    "place-word": "words, marginal, with remedies",
+    "place-span": "spans, marginal, with remedies",
 }
 PLACE = {"word": "NQG+", "marginal-word": "words, marginal", "span": "spans, marginal"}
 WIKISPLIT = {
     "source": "the source, unchanged",
     "span": "spans",
-    "place-word": "words, with ours",
-    "place-span": "spans, with ours",
+    "place-word": "words, with remedies",
+    "place-span": "spans, with remedies",
 }
 SCITLDR = {
     "nll": "NLL alone",
@@ -58,11 +58,6 @@ def finished(task: str, labels: dict[str, str]) -> dict[str, list[Result]]:
         for name, label in labels.items()
     }
     return {label: runs for label, runs in found.items() if runs}
-
-
-def commits(runs: Sequence[Result]) -> str:
-    """Of the first seed, with the processor if it is not the usual one."""
-    return f"`{runs[0]['commit']}`" + " (Xeon)" * ("Xeon" in (runs[0]["processor"] or ""))
 
 
 def gain(ours: Sequence[Sequence[float]], theirs: Sequence[Sequence[float]]) -> str:
@@ -90,7 +85,7 @@ def curve_cells() -> dict[tuple[str, int], dict[str, list[list[float]]]]:
 
 def curve() -> Iterator[list[str]]:
     systems = (*CURVE, "no contrast")
-    yield ["test ROUGE-2", "seeds", *systems, "negatives less tuned NLL"]
+    yield ["test ROUGE-2", "seeds", *systems, "gain of negatives over tuned NLL"]
     for (task, pairs), runs in curve_cells().items():
         means = (f"{np.mean(runs[system]):.1f}" if system in runs else "" for system in systems)
         ours, theirs = runs["negatives"], runs["tuned NLL"]
@@ -98,18 +93,18 @@ def curve() -> Iterator[list[str]]:
 
 
 def toys() -> Iterator[list[str]]:
-    yield ["", "seeds", "test ROUGE-2", "matched", "mismatched", "retrieval", "commit"]
+    yield ["", "seeds", "test ROUGE-2", "matched", "mismatched", "retrieval"]
     for label, runs in finished("toys", TOYS).items():
         scores = [run["test"]["rouge2"] for run in runs]
         checks = (
             f"{fmean(run[key] for run in runs):.2f}" if key in runs[0] else ""
             for key in ("matched", "mismatched", "retrieval")
         )
-        yield [label, str(len(runs)), f"{min(scores):.1f} to {max(scores):.1f}", *checks, commits(runs)]
+        yield [label, str(len(runs)), f"{min(scores):.1f} to {max(scores):.1f}", *checks]
 
 
 def scitldr() -> Iterator[list[str]]:
-    yield ["test", "seeds", "ROUGE-1 / 2 / L", "ROUGE-2 less NLL's", "commit"]
+    yield ["test", "seeds", "ROUGE-1 / 2 / L", "gain in ROUGE-2 over NLL"]
     systems = finished("scitldr", SCITLDR)
     for label, runs in systems.items():
         scores = " / ".join(
@@ -119,17 +114,17 @@ def scitldr() -> Iterator[list[str]]:
             [[row[1] for row in run["test"]["examples"]] for run in side]
             for side in (runs, systems.get(SCITLDR["nll"], []))
         )
-        yield [label, str(len(runs)), scores, gain(ours, theirs), commits(runs)]
+        yield [label, str(len(runs)), scores, gain(ours, theirs)]
 
 
 def copying(task: str, labels: dict[str, str], metric: str) -> Iterator[list[str]]:
-    yield [f"test {'BLEU-4' if metric == 'bleu' else 'ROUGE-2'}, by seed", "greedy", "beam", "actions", "commit"]
+    yield [f"test {'BLEU-4' if metric == 'bleu' else 'ROUGE-2'}, by seed", "greedy", "beam", "actions"]
     for label, runs in finished(task, labels).items():
         scores = (
             ", ".join(f"{run[split][metric]:.2f}" for run in runs if split in run) for split in ("test greedy", "test")
         )
         actions = runs[0]["test"].get("output_actions")
-        yield [label, *scores, f"{actions:.1f}" if actions else "", commits(runs)]
+        yield [label, *scores, f"{actions:.1f}" if actions else ""]
 
 
 def markdown(rows: Iterable[list[str]]) -> str:

@@ -46,7 +46,7 @@ for step in range(1, STEPS + 1):
     optimizer.param_groups[0]["lr"] = PEAK_RATE * min(step / WARMUP, (STEPS + 1 - step) / (STEPS + 1 - WARMUP))
     optimizer.step()
     optimizer.zero_grad()
-    seqco.update_target()  # Eq. 13: the target network follows slowly
+    seqco.update_target()  # Eq. 13: the momentum network follows slowly
 
     # The loss makes a summary similar to its own sample, but just as similar to another's: it collapses.
     # To see the two part, import SeqCoWithNegatives from seqco.negatives, and build that in place of SeqCo.

@@ -48,7 +48,7 @@ class SeqCo(nn.Module):
         similarity_named(similarity)  # a wrong name is an error for the baseline too
         if self.pairs:
             self.contrast = SimilarityLoss(bart.config.width, bart.config.heads, similarity, momentum)
-            # The target network, ξ, starts as a copy of the online one, θ, and is never trained by gradient.
+            # The momentum network ξ, or target, starts as a copy of the online one, θ, and gets no gradient.
             self.target_bart = copy.deepcopy(bart).requires_grad_(False)
             if "y-gen-decoder" not in weights:
                 del self.target_bart.decoder

@@ -16,7 +16,7 @@ from benchmarks.launch import RESULTS, results
 from benchmarks.tables import tables
 from seqco.common.settings import trainer_parser
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 PARSERS = {
     "seqco": seqco.__main__.build_parser(),
     "copynet": copynet.__main__.build_parser(),
@@ -52,16 +52,19 @@ def test_links(page):
     for label, path, anchor in re.findall(r"\[([^\]]*)\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
         assert target.exists(), path
-        if anchor:
+        if path.endswith(".py"):
+            lines = target.read_text("utf-8").splitlines()
+            linked = lines[int(anchor[1:]) - 1] if anchor else "\n".join(lines)
+            for name in re.findall(r"`(?:\w+\.)?(\w+)`", label):
+                assert re.search(rf"(def|class) {name}\b", linked), f"{name} is not at {path}#{anchor}"
+        elif anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
-        for name in re.findall(r"`(?:\w+\.)?(\w+)`", label) if path.endswith(".py") else []:
-            assert re.search(rf"(def|class) {name}\b", target.read_text("utf-8")), name
 
 
 def test_the_tables_are_those_of_the_result_files_which_say_where_they_came_from():
     assert all(f"<!-- {name} -->\n\n{table}" in TEXT for name, table in tables().items())
-    lines = [line for path in RESULTS.iterdir() for line in results(path.stem)]
+    lines = [line for path in RESULTS.glob("*.jsonl") for line in results(path.stem)]
     assert all(line["commit"] and line["command"] and line.keys() >= {"seed", "processor"} for line in lines)
 
 

@@ -144,12 +144,16 @@ def test_a_new_field_in_actions_is_one_edit(pairs, tmp_path):
     assert (tmp_path / "x.png").read_bytes().startswith(b"\x89PNG")
 
 
+def apply_exercise(number, folder):
+    diff = re.findall(r"(?s)```diff\n(.*?)```", (ROOT / "docs/exercises.md").read_text("utf-8"))[number]
+    subprocess.run(["patch", "-p1", "-F0"], input=diff.encode(), cwd=copy_of_source(folder), check=True)
+
+
 @pytest.mark.skipif(not shutil.which("patch"), reason="needs patch")
 @pytest.mark.parametrize(("number", "kind"), [(0, "seqco"), (1, "copynet")])
 @pytest.mark.slow
 def test_a_worked_exercise_applies_trains_and_is_judged(number, kind, pairs, tmp_path, monkeypatch, capsys):
-    diff = re.findall(r"(?s)```diff\n(.*?)```", (ROOT / "docs/exercises.md").read_text("utf-8"))[number]
-    subprocess.run(["patch", "-p1", "-F0"], input=diff.encode(), cwd=copy_of_source(tmp_path), check=True)
+    apply_exercise(number, tmp_path)
     monkeypatch.chdir(tmp_path)
     flags = ["--train", pairs, "--test", pairs, *["--contrast", "x-y"] * (kind == "seqco")]
     exec(trained("before", kind, *flags))
@@ -160,3 +164,17 @@ def test_a_worked_exercise_applies_trains_and_is_judged(number, kind, pairs, tmp
     capsys.readouterr()
     MAINS[kind](["compare", "after", "--against", "before", "--json"])
     assert json.loads(capsys.readouterr().out)["settings"].keys() == ({"contrast"} if kind == "seqco" else set())
+
+
+@pytest.mark.skipif(not shutil.which("patch"), reason="needs patch")
+@pytest.mark.slow
+def test_the_gate_exercise_starts_as_bart_and_then_learns(pairs, tmp_path, monkeypatch):
+    apply_exercise(2, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    folder = save_folder(reference_bart(), tmp_path / "bart")
+    flags = ["--init", str(folder), "--train", pairs, "--max-target-length", "20", "--dropout", "0", "--contrast", "none"]
+    exec(trained("before", "seqco", *flags))
+    in_child(tmp_path, trained("after", "seqco", *flags))
+    assert read_log("after")[0]["loss"] == pytest.approx(read_log("before")[0]["loss"])
+    weights = torch.load("after/last.pt", weights_only=True)["model"]["weights"]
+    assert weights["decoder.layers.0.attention.gate.weight"].any()
