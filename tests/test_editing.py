@@ -172,7 +172,18 @@ def test_the_gate_exercise_starts_as_bart_and_then_learns(pairs, tmp_path, monke
     apply_exercise(2, tmp_path)
     monkeypatch.chdir(tmp_path)
     folder = save_folder(reference_bart(), tmp_path / "bart")
-    flags = ["--init", str(folder), "--train", pairs, "--max-target-length", "20", "--dropout", "0", "--contrast", "none"]
+    flags = [
+        "--init",
+        str(folder),
+        "--train",
+        pairs,
+        "--max-target-length",
+        "20",
+        "--dropout",
+        "0",
+        "--contrast",
+        "none",
+    ]
     exec(trained("before", "seqco", *flags))
     in_child(tmp_path, trained("after", "seqco", *flags))
     assert read_log("after")[0]["loss"] == pytest.approx(read_log("before")[0]["loss"])
