@@ -60,7 +60,8 @@ def packed(weight: Tensor) -> tuple[Tensor, ...]:
     most = 127 if has("avx512_vnni", "avx_vnni") else 63  # without VNNI, two products must fit in 16 bits
     levels, peaks = map(torch.cat, zip(*(rounded(rows, most) for rows in weight.split(ROWS))))
     levels = torch.ops.onednn.qlinear_prepack(levels.bitwise_xor_(128).view(torch.int8), None)
-    return levels, peaks[:, 0] / most, torch.zeros(1).long()
+    # The input's 1 / 127 goes in here too. Given two scales, oneDNN applies them in an order that depends on N.
+    return levels, peaks[:, 0] / most * (1 / 127), torch.zeros(1).long()
 
 
 def unmap(weight: Tensor) -> None:
@@ -105,7 +106,7 @@ def linear(weights: Mapping[Tensor, Any], input: Tensor, weight: Tensor, bias: T
     places = result.view(-1, len(weight)).split(ROWS)
     for (rows, peaks), place in zip(rounded_input(input, input._version), places):
         product = torch.ops.onednn.qlinear_pointwise.default(
-            rows, 1 / 127, 128, *levels, None, 1.0, 0, torch.float32, "none", [], ""
+            rows, 1.0, 128, *levels, None, 1.0, 0, torch.float32, "none", [], ""
         )
         torch.addcmul(bias, product, peaks, out=place)
     return result
