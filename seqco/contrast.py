@@ -1,11 +1,13 @@
-"""SeqCo (Xu et al. 2022), Eq. 5-15: a document, its summary and the model's own sample should mean the same.
+"""SeqCo (Xu et al. 2022), Eq. 5-15: a document and its summaries should mean the same.
 
-x is the document, y the gold summary and "gen" (the paper's ŷ) a summary sampled from the model.
-Shapes: B examples, I and J tokens in two sequences, D width. A mask is True at real tokens.
+x is the document, y its gold summary, and `gen` (the paper's ŷ) a summary sampled from the model.
+The online network θ is the BART that is trained. The target network ξ is its moving average.
+Start at `SeqCo.forward`, which has the whole method.
+Shapes: B examples, I and J tokens in two texts, D width. A mask is True at real tokens.
 """
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import NamedTuple, Self
 
 import torch
@@ -14,13 +16,9 @@ from torch import Tensor, nn
 
 from seqco.bart import PAD, Attention, Bart
 
-# The four similarity terms of Eq. 15, and the two views that each compares.
-PAIRS = {"x-y": ("x", "y"), "x-gen": ("x", "gen"), "y-gen": ("y", "gen"), "y-gen-decoder": ("y decoder", "gen decoder")}
-DECODER_VIEWS = {"y decoder": "y", "gen decoder": "gen"}  # f^D makes these, of those sequences. f^E makes the others
-
 
 class View(NamedTuple):
-    """A sequence as one network sees it: H in Eq. 8."""
+    """A text as one network sees it, with a vector for each token: H in Eq. 8."""
 
     vectors: Tensor  # (B, I, D)
     mask: Tensor  # (B, I)
@@ -28,178 +26,250 @@ class View(NamedTuple):
 
 Views = dict[str, View]
 
+# A text has a view by the encoder (Eq. 6). A summary also has one by the decoder (Eq. 7).
+VIEWS = ("x", "y", "gen", "y decoder", "gen decoder")
+# The four similarity terms of Eq. 15, and the two views that each compares.
+PAIRS = {
+    "x-y": ("x", "y"),
+    "x-gen": ("x", "gen"),
+    "y-gen": ("y", "gen"),
+    "y-gen-decoder": ("y decoder", "gen decoder"),
+}
+
 
 class SeqCo(nn.Module):
-    """BART and its training loss. With no pair it is the plain baseline, and builds nothing else."""
+    """BART and its training loss. With no `weights` it is the baseline, which has only the NLL."""
 
     def __init__(
         self,
         bart: Bart,
-        weights: Mapping[str, float],  # λ for each pair in use, and for any term that you add to `forward`
+        weights: Mapping[str, float],  # λ for each term in use, as in {"y-gen": 0.5}
         similarity: str = "attention",
-        momentum: float = 0.99,  # τ
+        momentum: float = 0.99,
         label_smoothing: float = 0.1,
     ) -> None:
         super().__init__()
-        self.bart, self.weights, self.label_smoothing = bart, dict(weights), label_smoothing
-        self.pairs = [name for name in weights if name in PAIRS]
-        self.view_names = sorted({name for pair in self.pairs for name in PAIRS[pair]})
+        check_similarity(similarity)
+        self.bart = bart
+        self.weights = dict(weights)
+        self.label_smoothing = label_smoothing
+        self.pairs = [term for term in weights if term in PAIRS]
+        self.view_names = views_needed(weights)
         self.needs_samples = "gen" in self.view_names or "gen decoder" in self.view_names
-        similarity_named(similarity)  # a wrong name is an error for the baseline too
-        if self.pairs:
-            self.contrast = SimilarityLoss(bart.config.width, bart.config.heads, similarity, momentum)
-            # The momentum network ξ, or target, starts as a copy of the online one, θ, and gets no gradient.
+        if weights:
+            config = bart.config
+            self.contrast = SimilarityLoss(config.width, config.heads, similarity, momentum)
             self.target_bart = copy.deepcopy(bart).requires_grad_(False)
-            if "y-gen-decoder" not in weights:
-                del self.target_bart.decoder
+            if "y decoder" not in self.view_names:
+                del self.target_bart.decoder  # to save memory
         self.train()
+
+    def forward(
+        self, x: Tensor, y: Tensor, gen: Tensor | None = None, target: Views | None = None
+    ) -> dict[str, Tensor]:
+        """Each term of Eq. 15, summed over the batch. The caller turns the sums into means.
+
+        A caller that has the target network's views already can pass them as `target`.
+        """
+        encoded = self.bart.encode(x)  # Eq. 1
+        decoded = self.bart.decode(y, encoded, x != PAD)  # Eq. 2 and 3
+        sums = {"nll": self.nll(decoded, y)}  # Eq. 4 and 5
+        if not self.weights:
+            return sums
+
+        online = self.online_views(self.view_names, x, y, gen, encoded, decoded)  # Eq. 6-8
+        if target is None:
+            target = self.target_views(self.view_names, x, y, gen)  # Eq. 6-8
+        for pair in self.pairs:
+            sums[pair] = self.pair_loss(pair, online, target).sum()  # Eq. 9-14
+        return sums
+
+    def nll(self, decoded: Tensor, y: Tensor) -> Tensor:
+        """Eq. 4 and 5: the negative log-likelihood, summed over the N real tokens of y."""
+        real = (y != PAD).nonzero(as_tuple=True)  # the output layer is costly, so padding skips it
+        logits = self.bart.logits(decoded[real]).float()  # (N, V)
+        smoothing = self.label_smoothing
+        return F.cross_entropy(logits, y[real], reduction="sum", label_smoothing=smoothing)
+
+    def online_views(
+        self,
+        names: Collection[str],
+        x: Tensor,
+        y: Tensor,
+        gen: Tensor | None,
+        encoded: Tensor,  # x through the encoder, which the NLL needed too
+        decoded: Tensor,  # y through the decoder, likewise
+    ) -> Views:
+        """Eq. 8 for θ: the views with these names."""
+        g = self.contrast.projection
+        views = {}
+        if "gen" in names and gen is not None:
+            views["gen"] = encoder_view(self.bart, g, gen)
+        if "gen decoder" in names and gen is not None:
+            views["gen decoder"] = decoder_view(self.bart, g, gen, encoded, x != PAD)
+        if "x" in names:
+            views["x"] = project(g, encoded, x != PAD)
+        if "y" in names:
+            views["y"] = encoder_view(self.bart, g, y)
+        if "y decoder" in names:
+            views["y decoder"] = project(g, decoded, y != PAD)
+        return views
+
+    @torch.no_grad()  # the stop-gradient
+    def target_views(
+        self, names: Collection[str], x: Tensor, y: Tensor, gen: Tensor | None
+    ) -> Views:
+        """Eq. 8 for ξ: the views with these names."""
+        bart = self.target_bart
+        g = self.contrast.target_projection
+        views = {}
+        if "x" in names:
+            views["x"] = encoder_view(bart, g, x)
+        if "y" in names:
+            views["y"] = encoder_view(bart, g, y)
+        if "gen" in names and gen is not None:
+            views["gen"] = encoder_view(bart, g, gen)
+        if "y decoder" in names and gen is not None:  # the decoder's two views go together
+            encoded = bart.encode(x)
+            views["y decoder"] = decoder_view(bart, g, y, encoded, x != PAD)
+            views["gen decoder"] = decoder_view(bart, g, gen, encoded, x != PAD)
+        return views
+
+    def pair_loss(self, pair: str, online: Views, target: Views) -> Tensor:
+        """(B,): Eq. 14 for one pair."""
+        i, j = PAIRS[pair]
+        return self.contrast(online[i], online[j], target[i], target[j])
+
+    def loss(self, means: Mapping[str, Tensor]) -> Tensor:
+        """Eq. 15, from the NLL's mean over tokens and each other term's mean over examples."""
+        if means.keys() != {"nll", *self.weights}:
+            raise ValueError(f"the terms are {list(means)}, and the weights are {self.weights}")
+        weighted = [weight * means[term] for term, weight in self.weights.items()]
+        return means["nll"] + sum(weighted)
+
+    def update_target(self) -> None:
+        """Eq. 13. The trainer calls this after each step of the optimiser."""
+        if self.weights:
+            self.contrast.update_target(self.bart, self.target_bart)
+
+    def train(self, mode: bool = True) -> Self:
+        """The target network never has dropout, so that the targets are steady."""
+        super().train(mode)
+        if self.weights:
+            self.target_bart.eval()
+        return self
+
+    # Training needs nothing else of this class. The next two are for looking inside the loss.
+
+    def views(
+        self, x: Tensor, y: Tensor, gen: Tensor | None, names: Collection[str] = ()
+    ) -> tuple[Views, Views]:
+        """The online and the target views with these names; by default, those of the loss."""
+        names = names or self.view_names
+        encoded = self.bart.encode(x)
+        decoded = self.bart.decode(y, encoded, x != PAD)
+        online = self.online_views(names, x, y, gen, encoded, decoded)
+        return online, self.target_views(names, x, y, gen)
 
     @property
     def similarity(self) -> nn.Module:
         return self.contrast.similarity
 
-    def forward(
-        self, x: Tensor, y: Tensor, gen: Tensor | None = None, target: Views | None = None
-    ) -> dict[str, Tensor]:
-        """The terms of Eq. 15 as sums, "nll" over tokens and any other over examples, for the trainer to divide."""
-        nll, states = self.likelihood(x, y)
-        online, target = self.views(x, y, gen, states, target) if self.pairs else ({}, {})
-        sums = {"nll": nll}
-        for pair in self.pairs:
-            sums[pair] = self.pair_loss(*PAIRS[pair], online, target).sum()
-        return sums
 
-    def loss(self, means: Mapping[str, Tensor]) -> Tensor:
-        if unmatched := means.keys() ^ {"nll", *self.weights}:
-            raise ValueError(f"{', '.join(sorted(unmatched))}: each term of SeqCo.forward must have its one weight")
-        return means["nll"] + sum(weight * means[name] for name, weight in self.weights.items())  # Eq. 15
-
-    def pair_loss(self, i: str, j: str, online: Views, target: Views) -> Tensor:
-        """Eq. 14 for the views named i and j: (B,)."""
-        return self.contrast.between(online[i], online[j], target[i], target[j])
-
-    def likelihood(self, x: Tensor, y: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """The NLL summed over y's tokens, and the states on the way to it, which the views can use again."""
-        encoded = self.bart.encode(x)  # Eq. 1
-        decoded = self.bart.decode(y, encoded, x != PAD)  # Eq. 3
-        real = (y != PAD).nonzero(as_tuple=True)  # the output layer is costly, so padding skips it
-        logits = self.bart.logits(decoded[real]).float()  # Eq. 4
-        nll = F.cross_entropy(logits, y[real], reduction="sum", label_smoothing=self.label_smoothing)  # Eq. 5
-        return nll, {"x": encoded, "y decoder": decoded}
-
-    def views(
-        self, x: Tensor, y: Tensor, gen: Tensor | None, states: Mapping[str, Tensor], target: Views | None = None
-    ) -> tuple[Views, Views]:
-        """Eq. 8: every sequence in use, once through each network. `states` and `target` are those known already."""
-        online = represent(self.bart, self.contrast.projection, self.view_names, dict(x=x, y=y, gen=gen), states)  # f_θ
-        return online, target or self.target_views(x, y, gen)
-
-    @torch.no_grad()  # the stop-gradient
-    def target_views(self, x: Tensor, y: Tensor, gen: Tensor | None = None) -> Views:
-        tokens = dict(x=x, y=y, gen=gen)
-        return represent(self.target_bart, self.contrast.target_projection, self.view_names, tokens, {})  # f_ξ
-
-    def update_target(self) -> None:
-        """The trainer calls this after each optimiser step."""
-        if self.pairs:
-            self.contrast.update_target(self.bart, self.target_bart)
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        if self.pairs:
-            self.target_bart.eval()  # our choice: no dropout in what the online network regresses onto
-        return self
+def views_needed(terms: Collection[str]) -> list[str]:
+    """A pair needs its two views. A term that you add to `SeqCo.forward` gets all five, and ŷ."""
+    needed: set[str] = set()
+    for term in terms:
+        needed.update(PAIRS.get(term, VIEWS))
+    return sorted(needed)
 
 
-def encoder_view(bart: Bart, g: nn.Module, tokens: Tensor, states: Tensor | None) -> View:
-    """Eq. 6: f^E(S) = g(Encoder(S)). A summary goes through the encoder too, as if it were a document."""
-    return project(g, bart.encode(tokens) if states is None else states, tokens != PAD)
+def encoder_view(bart: Bart, g: nn.Module, tokens: Tensor) -> View:
+    """Eq. 6: f^E(S) = g(Encoder(S)). A summary goes through the encoder as a document does."""
+    states = bart.encode(tokens)
+    return project(g, states, tokens != PAD)
 
 
-def decoder_view(bart: Bart, g: nn.Module, tokens: Tensor, states: Tensor | None, x: Tensor, encoded: Tensor) -> View:
+def decoder_view(bart: Bart, g: nn.Module, tokens: Tensor, encoded: Tensor, x_mask: Tensor) -> View:
     """Eq. 7: f^D(S) = g(Decoder(S, Encoder(x)))."""
-    return project(g, bart.decode(tokens, encoded, x != PAD) if states is None else states, tokens != PAD)
-
-
-def represent(bart: Bart, projection: nn.Module, names: list[str], tokens: Mapping, known: Mapping) -> Views:
-    """One network's views. It computes no states that are `known`, and encodes x once at most."""
-    x, states, views = tokens["x"], dict(known), {}
-    if "x" not in states and ("x" in names or DECODER_VIEWS.keys() & names):
-        states["x"] = bart.encode(x)
-    for name in names:
-        if name in DECODER_VIEWS:
-            views[name] = decoder_view(bart, projection, tokens[DECODER_VIEWS[name]], states.get(name), x, states["x"])
-        else:
-            views[name] = encoder_view(bart, projection, tokens[name], states.get(name))
-    return views
+    states = bart.decode(tokens, encoded, x_mask)
+    return project(g, states, tokens != PAD)
 
 
 def project(g: nn.Module, states: Tensor, mask: Tensor) -> View:
-    return View(F.normalize(g(states).float(), dim=-1), mask.bool())  # length 1, as in the authors' code
+    vectors = g(states).float()  # (B, I, D)
+    return View(F.normalize(vectors, dim=-1), mask)  # to length 1, as in the authors' code
 
 
 class SimilarityLoss(nn.Module):
-    """Eq. 9-14, for the hidden states of any network. Train its parameters together with the network's."""
+    """Eq. 9-14. It owns what SeqCo adds to a network: g, g's moving average, and a similarity."""
 
-    def __init__(self, width: int, heads: int, similarity: str = "attention", momentum: float = 0.99) -> None:
+    def __init__(
+        self, width: int, heads: int, similarity: str = "attention", momentum: float = 0.99
+    ) -> None:
         super().__init__()
-        self.momentum = momentum
+        check_similarity(similarity)
+        self.momentum = momentum  # τ
         self.projection = feed_forward(width)  # g
-        self.similarity = similarity_named(similarity)(width, heads)
+        self.similarity: nn.Module
+        if similarity == "attention":
+            self.similarity = AlignedCosine(width, heads)
+        else:
+            self.similarity = FirstCosine(width)
         self.target_projection = copy.deepcopy(self.projection).requires_grad_(False)
 
-    def forward(self, online: Sequence[Tensor], target: Sequence[Tensor], masks: Sequence[Tensor]) -> Tensor:
-        """(B,) losses. Each argument is a pair, for two sequences that should mean the same: their (B, I, D) and
-        (B, J, D) states from the network, their states from its moving average, and their masks."""
-        return self.between(*self.views(online, target, masks))
+    def forward(self, online_i: View, online_j: View, target_i: View, target_j: View) -> Tensor:
+        """(B,): the loss for two texts, i and j. Each online view must match the other's target."""
+        i_to_j = 1 - self.similarity(online_i, target_j)  # Eq. 12
+        j_to_i = 1 - self.similarity(online_j, target_i)
+        return i_to_j + j_to_i  # Eq. 14
 
-    def views(self, online: Sequence[Tensor], target: Sequence[Tensor], masks: Sequence[Tensor]) -> list[View]:
-        views = [project(self.projection, states, mask) for states, mask in zip(online, masks)]
-        return views + [project(self.target_projection, states.detach(), mask) for states, mask in zip(target, masks)]
-
-    def between(self, online_i: View, online_j: View, target_i: View, target_j: View) -> Tensor:
-        forth = 1 - self.similarity(online_i, target_j)  # Eq. 12
-        back = 1 - self.similarity(online_j, target_i)
-        return forth + back  # Eq. 14
-
-    @torch.no_grad()
     def update_target(self, network: nn.Module, target_network: nn.Module) -> None:
-        """Eq. 13: ξ = τξ + (1 - τ)θ, for the network's copy and for g's."""
-        for online, target in ((network, target_network), (self.projection, self.target_projection)):
-            for name, parameter in target.named_parameters():
-                parameter.lerp_(online.get_parameter(name), 1 - self.momentum)
+        move_towards(network, target_network, self.momentum)
+        move_towards(self.projection, self.target_projection, self.momentum)
+
+
+@torch.no_grad()
+def move_towards(online: nn.Module, target: nn.Module, momentum: float) -> None:
+    """Eq. 13: ξ = τξ + (1 - τ)θ."""
+    for name, weight in target.named_parameters():
+        weight.lerp_(online.get_parameter(name), 1 - momentum)
 
 
 class AlignedCosine(nn.Module):
-    """How well one sequence can rebuild another, token by token: (B,) values in [-1, 1]."""
+    """Eq. 9 and 10: how well one text can rebuild another, token by token. (B,) in [-1, 1]."""
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.align = Attention(width, heads)
 
     def forward(self, online: View, target: View) -> Tensor:
-        # The target asks the questions, so the answer has the target's length whatever the online length is.
-        rebuilt = self.align(target.vectors, online.vectors, online.mask[:, None])  # Eq. 9, (B, J, D)
-        cosine = F.cosine_similarity(rebuilt.float(), target.vectors, dim=-1)  # in bf16, 1 - cos rounds to 0
-        return (cosine * target.mask).sum(1) / target.mask.sum(1)  # Eq. 10
+        # The two texts differ in length. So each of the target's J vectors attends over the
+        # online I vectors, which gives one vector to compare it with.
+        rebuilt = self.align(target.vectors, online.vectors, online.mask[:, None])  # (B, J, D)
+        rebuilt = rebuilt.float()  # in bf16, 1 - cosine would round to 0
+        cosines = F.cosine_similarity(rebuilt, target.vectors, dim=-1)  # (B, J)
+        total = (cosines * target.mask).sum(dim=1)
+        return total / target.mask.sum(dim=1)  # the mean over real tokens
 
 
 class FirstCosine(nn.Module):
-    """The paper's simpler [CLS] similarity, which compares only the two <s> tokens."""
+    """Eq. 11: the paper's simpler [CLS] similarity, which compares only the two <s> tokens."""
 
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
         self.predictor = nn.Sequential(nn.LayerNorm(width), feed_forward(width))  # q
 
     def forward(self, online: View, target: View) -> Tensor:
-        return F.cosine_similarity(self.predictor(online.vectors[:, 0]).float(), target.vectors[:, 0], dim=-1)  # Eq. 11
-
-
-def similarity_named(name: str) -> type[AlignedCosine | FirstCosine]:
-    if name not in ("attention", "cls"):
-        raise ValueError(f'similarity must be "attention" or "cls", not {name!r}')
-    return AlignedCosine if name == "attention" else FirstCosine
+        predicted = self.predictor(online.vectors[:, 0]).float()  # (B, D)
+        return F.cosine_similarity(predicted, target.vectors[:, 0], dim=-1)
 
 
 def feed_forward(width: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(width, 4 * width), nn.ReLU(), nn.Linear(4 * width, width))
+    hidden = 4 * width
+    return nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, width))
+
+
+def check_similarity(name: str) -> None:
+    if name not in ("attention", "cls"):
+        raise ValueError(f'similarity must be "attention" or "cls", not {name!r}')

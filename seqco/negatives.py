@@ -1,11 +1,13 @@
-"""An extension that is not in the paper: a text must be more like its own partner than like other examples' partners.
+"""An extension that is not in the paper: a text must be more like its partner than like others.
 
-Nothing in Eq. 14 pushes different meanings apart, so giving all texts the same vectors satisfies it. Here 1 - sim
-becomes InfoNCE (van den Oord et al. 2018), with negatives from the momentum network as in MoCo (He et al. 2020).
+Nothing in Eq. 14 pushes different meanings apart, so giving all texts the same vectors satisfies
+it. That is called collapse. Here 1 - sim becomes InfoNCE (van den Oord et al. 2018), and the
+negatives come from the target network, as in MoCo (He et al. 2020).
+The end of the file measures collapse.
 Shapes: B examples, N negatives, I tokens, D width.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -13,99 +15,121 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from seqco.contrast import PAIRS, AlignedCosine, SeqCo, SimilarityLoss, View, Views
+from seqco.contrast import PAIRS, AlignedCosine, SeqCo, View, Views
 
 TEMPERATURE = 0.1
 
 
-def info_nce(similarity: nn.Module, negatives: int, online_i: View, online_j: View, *targets: View) -> Tensor:
-    """(B,), in place of Eq. 14. The target views of i and j are those of this batch, or `candidates` already."""
-    target_i, target_j = (view if view.mask.dim() == 3 else candidates(view, negatives) for view in targets)
-    return pick_own(similarity, online_i, target_j) + pick_own(similarity, online_j, target_i)
+class SeqCoWithNegatives(SeqCo):
+    """It takes whatever `SeqCo` takes, and the number of negatives."""
+
+    def __init__(self, *arguments: Any, negatives: int = 7, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.negatives = negatives
+        start_aligned(self.similarity)
+
+    def pair_loss(self, pair: str, online: Views, target: Views) -> Tensor:
+        """(B,), in place of Eq. 14."""
+        i, j = PAIRS[pair]
+        i_to_j = pick_own(self.similarity, online[i], self.candidates(target, j))
+        j_to_i = pick_own(self.similarity, online[j], self.candidates(target, i))
+        return i_to_j + j_to_i
+
+    def candidates(self, target: Views, name: str) -> list[View]:
+        if isinstance(target, PartOfBatch):
+            return candidates_for(target.rows, target.whole[name], self.negatives)
+        rows = range(len(target[name].mask))
+        return candidates_for(rows, target[name], self.negatives)
 
 
-def pick_own(similarity: nn.Module, online: View, candidates: View) -> Tensor:
-    """(B,): the cross-entropy of picking the first candidate, by the paper's own similarity."""
-    scores = torch.stack([similarity(online, View(*one)) for one in zip(*candidates)], dim=1)  # (B, 1 + N)
-    return -F.log_softmax(scores / TEMPERATURE, dim=1)[:, 0]
+def pick_own(similarity: nn.Module, online: View, candidates: Sequence[View]) -> Tensor:
+    """(B,): InfoNCE, the cross-entropy of picking the first candidate, which is the right one."""
+    each = [similarity(online, candidate) for candidate in candidates]
+    scores = torch.stack(each, dim=1)  # (B, 1 + N)
+    log_probs = F.log_softmax(scores / TEMPERATURE, dim=1)
+    return -log_probs[:, 0]
 
 
-def candidates(view: View, negatives: int, rows: Sequence[int] = ()) -> View:
-    """(1 + N, rows, I, D): each row's own partner, and then the N that follow it in the batch, in a circle."""
-    size = len(view.mask)
-    chosen = [[(row + shift) % size for row in rows or range(size)] for shift in range(min(1 + negatives, size))]
-    index = torch.tensor(chosen, device=view.mask.device)
-    return View(view.vectors[index], view.mask[index])
+def candidates_for(rows: Sequence[int], batch: View, negatives: int) -> list[View]:
+    """1 + N views: these rows of a batch, then the rows one further on, and so on in a circle."""
+    size = len(batch.mask)
+    own_rows = torch.tensor(rows, device=batch.mask.device)
+    shifts = range(min(1 + negatives, size))
+    return [select(batch, (own_rows + shift) % size) for shift in shifts]
+
+
+def select(view: View, rows: Tensor | list[int]) -> View:
+    return View(view.vectors[rows], view.mask[rows])
 
 
 @torch.no_grad()
 def start_aligned(similarity: nn.Module) -> None:
-    """Make each token attend to those like it. From random weights, vectors of length 1 give scores near 0: Eq. 9
-    then returns a text's mean vector, which is too blurred to tell apart stories that differ in a name."""
+    """Make each token attend to the tokens that are like it, and pass their vectors on unchanged.
+
+    With random weights, vectors of length 1 give attention scores near 0. Eq. 9 then returns a
+    text's mean vector, which is too blurred to tell apart stories that differ in a name.
+    """
     if not isinstance(similarity, AlignedCosine):
         return
     align = similarity.align
-    width = len(align.query.weight)
-    gain = (align.heads * (width / align.heads) ** 0.5 / TEMPERATURE) ** 0.5  # a score is about cos / TEMPERATURE
-    for linear, scale in ((align.query, gain), (align.key, gain), (align.value, 1), (align.output, 1)):
-        linear.weight.copy_(scale * torch.eye(width))
-        linear.bias.zero_()
+    width = align.query.in_features
+    # A head sees 1 / heads of two vectors' cosine, and divides that by √(its width).
+    # This gain on the queries and on the keys brings the score back to cosine / TEMPERATURE.
+    head_width = width / align.heads
+    gain = (align.heads * head_width**0.5 / TEMPERATURE) ** 0.5
+    set_to_identity(align.query, gain)
+    set_to_identity(align.key, gain)
+    set_to_identity(align.value, 1)
+    set_to_identity(align.output, 1)
 
 
-class SeqCoWithNegatives(SeqCo):
-    def __init__(self, *arguments: Any, negatives: int = 7) -> None:
-        super().__init__(*arguments)
-        self.negatives = negatives
-        start_aligned(self.similarity)
-
-    def pair_loss(self, i: str, j: str, online: Views, target: Views) -> Tensor:
-        return info_nce(self.similarity, self.negatives, online[i], online[j], target[i], target[j])
-
-    def candidates_for(
-        self, parts: Sequence[Sequence[Tensor]], places: Sequence[int], size: int, gather: Callable[[Tensor], Tensor]
-    ) -> Iterator[Views]:
-        """For a batch of `size` that is split: the `target` of each micro-batch, as if the batch were whole.
-
-        This process has the `parts`, whose rows stand at `places` in the batch. `gather` adds the others' rows.
-        """
-        views, whole = [self.target_views(*part) for part in parts], {}
-        for name in self.view_names:
-            rows = [row for one in views for row in one[name].vectors * one[name].mask[..., None]]
-            vectors = gather(pad_sequence(rows, batch_first=True))[:size]
-            whole[name] = View(vectors, vectors.any(-1))  # a real token's vector has length 1
-        each = torch.tensor(places).split([len(x) for x, *_ in parts])
-        return ({name: candidates(whole[name], self.negatives, rows.tolist()) for name in whole} for rows in each)
+def set_to_identity(linear: nn.Linear, gain: float) -> None:
+    linear.weight.copy_(gain * torch.eye(linear.in_features))
+    linear.bias.zero_()
 
 
-class SimilarityLossWithNegatives(SimilarityLoss):
-    """What `seqco.SimilarityLoss` is. With no negatives it is the paper's loss."""
-
-    def __init__(
-        self, width: int, heads: int, similarity: str = "attention", momentum: float = 0.99, negatives: int = 0
-    ) -> None:
-        if negatives < 0:
-            raise ValueError(f"negatives must be 0 or more, not {negatives}")
-        super().__init__(width, heads, similarity, momentum)
-        self.negatives = negatives
-        if negatives:
-            start_aligned(self.similarity)
-
-    def between(self, *views: View) -> Tensor:
-        return info_nce(self.similarity, self.negatives, *views) if self.negatives else super().between(*views)
+# At scale, a batch is split into micro-batches and over processes. The negatives should still come
+# from all of it. So the trainer runs the target network on every part first, and joins the views.
 
 
-def check_collapse(loss: SimilarityLoss, *online_target_masks: Sequence[Tensor]) -> dict[str, float]:
-    """Whether `loss` tells a batch's texts apart. It takes what the loss takes, and gives what `separation` does."""
-    return separation(loss.similarity, *loss.views(*online_target_masks))
+class PartOfBatch(Views):
+    """The target views of some `rows` of a batch, which also keep those of the `whole` batch."""
+
+    def __init__(self, whole: Views, rows: list[int]) -> None:
+        super().__init__({name: select(view, rows) for name, view in whole.items()})
+        self.whole = whole
+        self.rows = rows
+
+
+def join_views(parts: Sequence[Views], size: int, gather: Callable[[Tensor], Tensor]) -> Views:
+    """The views of a batch of `size`, from this process's `parts`. `gather` adds the others'."""
+    whole = {}
+    for name in parts[0]:
+        texts: list[Tensor] = []  # each (I, D), with zeros for its padding
+        for part in parts:
+            vectors, mask = part[name]
+            texts.extend(vectors * mask[:, :, None])
+        mine = pad_sequence(texts, batch_first=True)
+        vectors = gather(mine)[:size]  # (size, I, D)
+        whole[name] = View(vectors, mask=vectors.any(dim=-1))  # a real token's vector is never 0
+    return whole
+
+
+# Measuring collapse.
 
 
 @torch.no_grad()
-def collapse_figures(seqco: SeqCo, x: Tensor, y: Tensor, gen: Tensor | None = None) -> dict[str, float]:
+def collapse_figures(
+    seqco: SeqCo, x: Tensor, y: Tensor, gen: Tensor | None = None
+) -> dict[str, float]:
     """The `separation` of each pair in use, under names such as "x-y/retrieval"."""
-    (online, target), figures = seqco.eval().views(x, y, gen, {}), {}
+    seqco.eval()
+    figures = {}
     for pair in seqco.pairs:
         i, j = PAIRS[pair]
-        for name, value in separation(seqco.similarity, online[i], online[j], target[i], target[j]).items():
+        online, target = seqco.views(x, y, gen, names=(i, j))
+        found = separation(seqco.similarity, online[i], online[j], target[i], target[j])
+        for name, value in found.items():
             figures[f"{pair}/{name}"] = value
     return figures
 
@@ -114,26 +138,41 @@ def collapse_figures(seqco: SeqCo, x: Tensor, y: Tensor, gen: Tensor | None = No
 def separation(
     similarity: nn.Module, online_i: View, online_j: View, target_i: View, target_j: View
 ) -> dict[str, float]:
-    """After a collapse, a text is as similar to a neighbour's partner (mismatched) as to its own (matched).
+    """How well the similarity tells a batch's texts apart.
 
-    Retrieval is the share of the first texts that are nearer to their own partner than to any other.
+    "matched" is a text's mean similarity to its own partner, and "mismatched" is that to its
+    neighbour's partner. After a collapse they are equal. "retrieval" is the share of the texts i
+    that are nearer to their own partner than to any other.
     """
+    matched = similarity(online_i, target_j) + similarity(online_j, target_i)
+    neighbour_i = roll(target_i)
+    neighbour_j = roll(target_j)
+    mismatched = similarity(online_i, neighbour_j) + similarity(online_j, neighbour_i)
+    return {
+        "matched": matched.mean().item() / 2,
+        "mismatched": mismatched.mean().item() / 2,
+        "retrieval": retrieval(similarities(similarity, online_i, target_j)),
+    }
 
-    def mean(shift: int) -> float:
-        other_i, other_j = (View(*(part.roll(shift, 0) for part in view)) for view in (target_i, target_j))
-        return (similarity(online_i, other_j) + similarity(online_j, other_i)).mean().item() / 2
 
-    return dict(matched=mean(0), mismatched=mean(1), retrieval=retrieval(similarities(similarity, online_i, target_j)))
+def roll(view: View) -> View:
+    return View(view.vectors.roll(1, dims=0), view.mask.roll(1, dims=0))
 
 
 @torch.no_grad()
 def similarities(similarity: nn.Module, online: View, target: View) -> Tensor:
-    """(B, B): of each online text, in the rows, to each target text."""
-    rows = ((vectors[mask], mask[mask]) for vectors, mask in zip(*online))
-    repeated = (View(*(part.expand(len(target.mask), *part.shape) for part in row)) for row in rows)
-    return torch.stack([similarity(view, target) for view in repeated])
+    """(B, B): row b has the similarity of online text b to each target text."""
+    size = len(target.mask)
+    rows = []
+    for vectors, mask in zip(online.vectors, online.mask):
+        text = vectors[mask].expand(size, -1, -1)  # (B, I, D): B times over, with no padding
+        all_real = mask.new_ones(text.shape[:2])
+        rows.append(similarity(View(text, all_real), target))
+    return torch.stack(rows)
 
 
 def retrieval(matrix: Tensor) -> float:
-    """A tie is a miss, or a total collapse would score 100%."""
-    return ((matrix >= matrix.diag()[:, None]).sum(1) == 1).float().mean().item()
+    """The share of rows whose own entry is the largest. A tie is a miss, as in a total collapse."""
+    own = matrix.diag()[:, None]  # (B, 1)
+    as_near = (matrix >= own).sum(dim=1)  # (B,), counting the own entry
+    return (as_near == 1).float().mean().item()

@@ -1,140 +1,224 @@
 """Decoding: sampling, for SeqCo's ŷ, and a beam search whose output equals that of transformers.
 
-Shapes: B documents still decoding, K hypotheses for each, L tokens so far (the start token counts), V vocabulary.
-Each step is a few tensor operations for the whole batch.
+Both run the decoder one token at a time through a `Cache` (cache.py). Their last argument lets a
+caller choose the faster subclass in speed/decoding.py.
+Shapes: B documents, K hypotheses for each, L tokens so far with the start token, V vocabulary.
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from seqco.bart import BOS, EOS, PAD, Bart
+from seqco.cache import Cache
 from seqco.decoding import Decoding
+
+Ranked = list[tuple[float, list[int]]]  # one document's (score, tokens), the best first
 
 
 @torch.no_grad()
-def sample(bart: Bart, source: Tensor, noise: Tensor) -> list[list[int]]:
+def sample(
+    bart: Bart, source: Tensor, noise: Tensor, cache_type: type[Cache] = Cache
+) -> list[list[int]]:
     """One summary for each document, `<s> ... </s>`, drawn at temperature 1.
 
-    `noise` is (B, most tokens between <s> and </s>), uniform in [0, 1). All the chance is in it, so that
-    a document's sample does not depend on which others share its batch.
+    `noise` has a random number in [0, 1) for each token that may be drawn: (B, most tokens).
+    The caller gives it, so that a document's sample does not depend on the rest of its batch.
     """
-    cache = bart.start(encode(bart, source), source != PAD, 1, noise.size(1) + 1)
-    documents = torch.arange(len(source), device=source.device)
-    samples = torch.full((len(source), noise.size(1) + 1), EOS, device=source.device)
-    bart.step(torch.full_like(documents, EOS)[:, None], cache)
-    tokens = torch.full_like(documents, BOS)[:, None]  # (B, 1)
-    going = torch.ones_like(documents, dtype=torch.bool)
-    for position in range(noise.size(1)):
-        logits = bart.step(tokens, cache)[:, 0].float()
-        logits[:, :EOS].fill_(-math.inf)  # never <s> or <pad>
-        cumulative = logits.softmax(-1).cumsum(-1)  # the token is where this first passes the noise
-        drawn = torch.searchsorted(cumulative, noise[:, position, None] * cumulative[:, -1:], right=True)
-        drawn = drawn.clamp(EOS, logits.size(1) - 1)  # in range even if the model has diverged to NaN
-        tokens = drawn.where(going[:, None], tokens)  # what has ended stays ended
-        samples[documents, position] = tokens[:, 0]
-        if cache.can_shrink(going := tokens[:, 0] != EOS):
-            kept = cache.keep(going)  # finished documents leave the batch
-            documents, tokens, noise, going = documents[kept], tokens[kept], noise[kept], going[kept]
-        if len(documents) == 0:
+    documents, most_tokens = noise.shape
+    cache = cache_type(bart, source, hypotheses=1, steps=1 + most_tokens)
+    # The decoder starts from </s>, and every summary starts with <s>, so nothing is drawn yet.
+    cache.step(source.new_full((documents, 1), EOS))
+    token = source.new_full((documents,), BOS)
+
+    drawn = source.new_full((documents, most_tokens + 1), EOS)  # the last column stays </s>
+    for position in range(most_tokens):
+        logits = cache.step(token[:, None])[:, 0]  # (B, V)
+        next_token = draw(logits.float(), noise[:, position])
+        token = torch.where(token == EOS, token, next_token)  # what has ended stays ended
+        drawn[:, position] = token
+        if not cache.should_continue(token != EOS):
             break
-    return [[BOS, *until_end(row)] for row in samples.tolist()]
+    return [[BOS, *until_end(tokens)] for tokens in drawn.tolist()]
+
+
+def draw(logits: Tensor, noise: Tensor) -> Tensor:
+    """(B,): the token at which each row's cumulative probability first passes its noise."""
+    logits[:, BOS].fill_(-math.inf)
+    logits[:, PAD].fill_(-math.inf)
+    cumulative = logits.softmax(dim=-1).cumsum(dim=-1)  # (B, V)
+    threshold = noise[:, None] * cumulative[:, -1:]  # (B, 1). Rounding leaves the total off 1
+    token = torch.searchsorted(cumulative, threshold, right=True)[:, 0]
+    return token.clamp(EOS, logits.size(1) - 1)  # a real token, even if the logits are NaN
+
+
+def until_end(tokens: list[int]) -> list[int]:
+    if EOS in tokens:
+        return tokens[: tokens.index(EOS) + 1]
+    return tokens
+
+
+class Hypotheses(NamedTuple):
+    """Beginnings of summaries, K for each document. A score of -inf marks an empty place."""
+
+    tokens: Tensor  # (B, K, L)
+    scores: Tensor  # (B, K): log-probabilities. Those of finished ones have the length penalty
 
 
 def beam_search(bart: Bart, source: Tensor, decoding: Decoding) -> list[list[int]]:
-    """The best summary of each document, without the start token. With a beam of 1 this is greedy decoding."""
-    min_lengths = torch.full_like(source[:, 0], decoding.min_length)
-    return [ranked[0][1] for ranked in ranked_hypotheses(bart, source, decoding, min_lengths)]
+    """The best summary of each document, without the start token. A beam of 1 is greedy."""
+    min_lengths = source.new_full((len(source),), decoding.min_length)
+    summaries = []
+    for ranked in ranked_hypotheses(bart, source, decoding, min_lengths):
+        _, tokens = ranked[0]
+        summaries.append(tokens)
+    return summaries
 
 
 @torch.no_grad()
 def ranked_hypotheses(
-    bart: Bart, source: Tensor, decoding: Decoding, min_lengths: Tensor
-) -> list[list[tuple[float, list[int]]]]:
-    """Each document's K (score, tokens), best first. A score of -inf marks a place that no hypothesis filled.
+    bart: Bart,
+    source: Tensor,
+    decoding: Decoding,
+    min_lengths: Tensor,  # (B,), so that a short document can have a lower minimum
+    cache_type: type[Cache] = Cache,
+) -> list[Ranked]:
+    """The K best summaries of each document."""
+    beam = decoding.beam
+    cache = cache_type(bart, source, hypotheses=beam, steps=decoding.max_length - 1)
+    start = source.new_full((len(source), beam, 1), EOS)
+    empty = torch.full((len(source), beam), -math.inf, device=source.device)
+    finished = Hypotheses(start, empty)
+    live = Hypotheses(start, empty.clone())
+    live.scores[:, 0].fill_(0)  # the K hypotheses start out the same, so only one of them counts
 
-    `min_lengths` is (B,), so that a short document can have a lower minimum than `decoding` gives.
-    """
-    beam, device = decoding.beam, source.device
-    cache = bart.start(encode(bart, source), source != PAD, beam, decoding.max_length - 1)
-    documents = torch.arange(len(source), device=device)
-    tokens = torch.full((len(source), beam, 1), EOS, device=device)  # (B, K, L)
-    sums = torch.full((len(source), beam), -math.inf, device=device)  # log-probabilities of the live hypotheses
-    scores = sums.clone()  # of each document's K best finished hypotheses
-    finished = torch.full((len(source), beam, decoding.max_length), EOS, device=device)  # and their tokens
-    sums[:, 0].fill_(0)  # the K hypotheses start out the same, so only one of them counts
     for length in range(1, decoding.max_length):
-        log_probs = bart.step(tokens[:, :, -1], cache).float().log_softmax(-1)
-        log_probs = constrain(log_probs, tokens, decoding, min_lengths[documents])
-        # At most K candidates end, one from each hypothesis, so among 2K there are K that can go on.
-        sums, choices = (sums[:, :, None] + log_probs).flatten(1).topk(2 * beam)  # (B, 2K)
-        parents, last = choices // log_probs.size(2), choices % log_probs.size(2)
-        tokens = torch.cat([pick(tokens, parents), last[:, :, None]], dim=2)
-        ends = (last == EOS) | (length + 1 == decoding.max_length)
+        # 1. Extend each hypothesis by every token, and keep the 2K best candidates.
+        #    At most K of them end, one from each hypothesis, so at least K can go on.
+        logits = cache.step(live.tokens[:, :, -1])  # (B, K, V)
+        log_probs = log_probs_of(logits.float(), live.tokens, decoding)
+        log_probs = constrain(log_probs, live.tokens, decoding, min_lengths)
+        candidates, parents = extend(live, log_probs, 2 * beam)
+        ends = candidates.tokens[:, :, -1] == EOS  # (B, 2K)
+        if length + 1 == decoding.max_length:
+            ends.fill_(True)
 
-        # An ending counts only if it is among the K best candidates.
-        ended = (sums / length**decoding.length_penalty).masked_fill(~ends, -math.inf)[:, :beam]
-        best, order = torch.cat([scores[documents], ended], dim=1).sort(descending=True, stable=True)
-        candidates = torch.cat([finished[documents, :, : length + 1], tokens[:, :beam]], dim=1)
-        scores[documents], finished[documents, :, : length + 1] = best[:, :beam], pick(candidates, order[:, :beam])
+        # 2. A candidate that ends is set aside, but only if it is among the K best.
+        penalty = length**decoding.length_penalty  # or else the shortest would nearly always win
+        final_scores = torch.where(ends, candidates.scores / penalty, -math.inf)  # (B, 2K)
+        ended = Hypotheses(candidates.tokens[:, :beam], final_scores[:, :beam])
+        finished = keep_best(finished, ended)
 
-        sums, live = sums.masked_fill(ends, -math.inf).topk(beam)  # (B, K)
-        tokens = pick(tokens, live)
-        cache.follow(parents.gather(1, live))
+        # 3. The K best of the others go on.
+        live_scores = torch.where(ends, -math.inf, candidates.scores)  # (B, 2K)
+        scores, chosen = live_scores.topk(beam)  # (B, K)
+        cache.follow(parents.gather(dim=1, index=chosen))
 
-        going = is_going(sums[:, 0] / length**decoding.length_penalty, best[:, beam - 1], decoding)
-        sums = sums.masked_fill(~going[:, None], -math.inf)  # a finished document can find nothing more
-        if cache.can_shrink(going):
-            kept = cache.keep(going)
-            documents, tokens, sums = documents[kept], tokens[kept], sums[kept]
-        if len(documents) == 0:
+        # 4. A document is done when its best live hypothesis would not enter the finished K.
+        unfinished = can_improve(scores[:, 0] / penalty, finished.scores[:, -1], decoding)
+        scores = torch.where(unfinished[:, None], scores, -math.inf)
+        live = Hypotheses(pick(candidates.tokens, chosen), scores)
+        if not cache.should_continue(unfinished):
             break
-    return [list(zip(row, map(until_end, rows))) for row, rows in zip(scores.tolist(), finished[..., 1:].tolist())]
+    return as_lists(finished)
 
 
-def encode(bart: Bart, source: Tensor) -> Tensor:
-    """`bart.encode`. A CPU is faster with some 4 MB of states at a time, each cut to its own longest document."""
-    if not source.is_cpu:
-        return bart.encode(source)
-    parts = source.split(max(1, 2**20 // (source.size(1) * bart.config.width)))
-    states = (bart.encode(part[:, : (part != PAD).sum(1).max()]) for part in parts)
-    return torch.cat([F.pad(part, (0, 0, 0, source.size(1) - part.size(1))) for part in states])
+def extend(live: Hypotheses, log_probs: Tensor, count: int) -> tuple[Hypotheses, Tensor]:
+    """The `count` best ways to add a token, and the hypothesis that each of them continues."""
+    vocab_size = log_probs.size(2)
+    totals = live.scores[:, :, None] + log_probs  # (B, K, V)
+    scores, choices = totals.flatten(start_dim=1).topk(count)  # (B, count), out of K * V
+    parents = choices // vocab_size
+    new_tokens = choices % vocab_size
+    beginnings = pick(live.tokens, parents)  # (B, count, L)
+    tokens = torch.cat([beginnings, new_tokens[:, :, None]], dim=2)  # (B, count, L + 1)
+    return Hypotheses(tokens, scores), parents
 
 
-def pick(tokens: Tensor, hypotheses: Tensor) -> Tensor:
-    return tokens.take_along_dim(hypotheses[:, :, None], dim=1)
+def keep_best(earlier: Hypotheses, new: Hypotheses) -> Hypotheses:
+    """The K best of both, in order. The new ones are one token longer."""
+    beam = earlier.scores.size(1)
+    padded = F.pad(earlier.tokens, (0, 1), value=EOS)
+    tokens = torch.cat([padded, new.tokens], dim=1)  # (B, 2K, L + 1)
+    scores = torch.cat([earlier.scores, new.scores], dim=1)  # (B, 2K)
+    scores, order = scores.sort(dim=1, descending=True, stable=True)
+    return Hypotheses(pick(tokens, order[:, :beam]), scores[:, :beam])
 
 
-def until_end(tokens: list[int]) -> list[int]:
-    return tokens[: tokens.index(EOS) + 1] if EOS in tokens else tokens
+def pick(tokens: Tensor, chosen: Tensor) -> Tensor:
+    """The tokens of the (B, N) `chosen` hypotheses: (B, N, L)."""
+    return tokens.take_along_dim(chosen[:, :, None], dim=1)
 
 
-def is_going(best_live: Tensor, worst_finished: Tensor, decoding: Decoding) -> Tensor:
-    """(B,). `worst_finished` is -inf until K hypotheses have ended."""
-    going = best_live > worst_finished
-    return going & worst_finished.isneginf() if decoding.early_stopping or decoding.beam == 1 else going
+def can_improve(best_live: Tensor, worst_finished: Tensor, decoding: Decoding) -> Tensor:
+    """(B,): whether each document's search should go on."""
+    is_better = best_live > worst_finished
+    if decoding.early_stopping or decoding.beam == 1:
+        has_room = worst_finished.isneginf()  # fewer than K have finished
+        return is_better & has_room
+    return is_better
+
+
+def as_lists(finished: Hypotheses) -> list[Ranked]:
+    documents = []
+    for scores, hypotheses in zip(finished.scores.tolist(), finished.tokens.tolist()):
+        summaries = [until_end(tokens[1:]) for tokens in hypotheses]  # without the start token
+        documents.append(list(zip(scores, summaries)))
+    return documents
+
+
+# The rest are the rules that a model's decoding settings can ask for.
+
+
+def log_probs_of(logits: Tensor, tokens: Tensor, decoding: Decoding) -> Tensor:
+    """(B, K, V). transformers penalises the logits if it is greedy, and else their log-softmax."""
+    penalty = decoding.repetition_penalty
+    if penalty == 1:
+        return logits.log_softmax(dim=-1)
+    if decoding.beam == 1:
+        return penalise_repeats(logits, tokens, penalty).log_softmax(dim=-1)
+    return penalise_repeats(logits.log_softmax(dim=-1), tokens, penalty)
+
+
+def penalise_repeats(scores: Tensor, tokens: Tensor, penalty: float) -> Tensor:
+    """Lower the score of each token that a hypothesis has written (Keskar et al. 2019)."""
+    written = scores.gather(dim=2, index=tokens)  # (B, K, L)
+    lowered = torch.where(written < 0, written * penalty, written / penalty)
+    return scores.scatter(dim=2, index=tokens, src=lowered)
 
 
 def constrain(log_probs: Tensor, tokens: Tensor, decoding: Decoding, min_lengths: Tensor) -> Tensor:
-    """Ban and force tokens in (B, K, V). What is left is not renormalised, as in transformers."""
-    length, n = tokens.size(2), decoding.no_repeat_ngram
+    """Ban and force tokens in (B, K, V). As in transformers, the rest are not renormalised."""
+    length = tokens.size(2)
     if decoding.force_eos and length + 1 == decoding.max_length:
-        return only(EOS, log_probs)
+        return force(EOS, log_probs)
     if decoding.force_bos and length == 1:
-        return only(BOS, log_probs)
-    if 0 < n <= length:
-        ngrams = tokens.unfold(2, n, 1)  # (B, K, L - n + 1, n)
-        repeats = (ngrams[..., :-1] == tokens[:, :, None, length - n + 1 :]).all(-1)  # it starts as the text now ends
-        log_probs.scatter_add_(2, ngrams[..., -1], torch.where(repeats, -math.inf, 0.0))
-    log_probs[:, :, EOS].masked_fill_(length < min_lengths[:, None], -math.inf)
+        return force(BOS, log_probs)
+    if 0 < decoding.no_repeat_ngram <= length:
+        ban_repeated_ngrams(log_probs, tokens, decoding.no_repeat_ngram)
+    is_too_short = length < min_lengths  # (B,)
+    log_probs[:, :, EOS].masked_fill_(is_too_short[:, None], -math.inf)
     for token in decoding.banned:
         log_probs[:, :, token].fill_(-math.inf)
     return log_probs
 
 
-def only(token: int, log_probs: Tensor) -> Tensor:
+def force(token: int, log_probs: Tensor) -> Tensor:
     forced = torch.full_like(log_probs, -math.inf)
     forced[:, :, token].fill_(0)
     return forced
+
+
+def ban_repeated_ngrams(log_probs: Tensor, tokens: Tensor, n: int) -> None:
+    """If an earlier n-gram starts as the hypothesis now ends, ban that n-gram's last token."""
+    length = tokens.size(2)
+    ending = tokens[:, :, length - (n - 1) :]  # (B, K, n - 1)
+    ngrams = tokens.unfold(dimension=2, size=n, step=1)  # (B, K, N, n): all N of them
+    starts = ngrams[..., :-1]  # (B, K, N, n - 1)
+    last_tokens = ngrams[..., -1]  # (B, K, N)
+    would_repeat = (starts == ending[:, :, None]).all(dim=-1)  # (B, K, N)
+    bans = torch.where(would_repeat, -math.inf, 0.0)
+    log_probs.scatter_add_(dim=2, index=last_tokens, src=bans)

@@ -1,1 +1,1 @@
-"""Speed and memory for BART. It swaps torch's functions for faster ones, and never a class of ours."""
+"""Speed and memory for BART. It replaces torch's functions and modules, and never ours."""
