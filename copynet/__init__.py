@@ -1,22 +1,27 @@
-"""SeqCopyNet: a GRU sequence-to-sequence model that copies whole spans. `load` is the public interface."""
+"""SeqCopyNet: a GRU sequence-to-sequence model that copies whole spans.
+
+`load` is the public interface. It imports torch only when it is called, so that --help is quick.
+"""
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from copynet.inference.generator import Generator
+    import torch
+
+    from copynet.quiz.asker import Asker
 
 
-def load(run: str | os.PathLike[str], *, device: Any = "auto") -> "Generator":
-    """Load a run folder or one of its checkpoints; then call `.generate(texts)`, with `answers` for questions.
+def load(run: str | os.PathLike[str], *, device: "str | torch.device" = "auto") -> "Asker":
+    """Load a run folder or one of its checkpoints. Then call `.generate(texts, answers)`.
 
     `device` is "cpu", "cuda", "cuda:N", "mps", or "auto" for a GPU if there is one.
-    Prints nothing. Raises ValueError, with the cause and the fix, for a run that cannot be loaded.
+    It prints nothing. A run that cannot be loaded raises ValueError, with the cause and the fix.
     """
-    # Imported here, so that --help does not wait for torch.
-    from copynet.inference.generator import load_generator
-    from seqco.common.distributed import choose_device
+    from copynet.inference.loading import load_generator
+    from copynet.quiz.asker import Asker
+    from seqco.common.devices import choose_device
 
     generator = load_generator(run)
     generator.model.to(choose_device(str(device)))
-    return generator
+    return Asker(generator.model, generator.vocabulary, generator.decoding, generator.reads_answers)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
+Words = tuple[str, ...]
+
 
 @dataclass(frozen=True)
 class Decoding:
@@ -11,20 +13,26 @@ class Decoding:
     max_length: int = 50
     no_repeat_ngram: int = 0
     max_source_length: int = 100
-    tidy: bool = False  # ours: no unknown word; and in a question, no doubled word and not its own answer
+    # Not on the poster: no unknown word, and a question neither doubles a word nor has its answer.
+    tidy: bool = False
 
-    def allows(self, words: tuple[str, ...], answer: tuple[str, ...]) -> bool:
-        if len(set(found := ngrams(words, self.no_repeat_ngram))) < len(found):
+    def allows(self, words: Words, answer: Words) -> bool:
+        if self.no_repeat_ngram and has_repeat(words, self.no_repeat_ngram):
             return False
-        return not (self.tidy and answer and (answer in ngrams(words, len(answer)) or has_double(words)))
-
-    def allows_unknown(self, can_copy: bool) -> bool:
-        return not (self.tidy and can_copy)  # a model that cannot copy has no other way to write a rare word
-
-
-def ngrams(words: tuple[str, ...], n: int) -> list[tuple[str, ...]]:
-    return [words[start : start + n] for start in range(len(words) - n + 1)] if n else []
+        if self.tidy and answer:
+            has_answer = answer in ngrams(words, len(answer))
+            return not has_answer and not has_double(words)
+        return True
 
 
-def has_double(words: tuple[str, ...]) -> bool:
+def ngrams(words: Words, n: int) -> list[Words]:
+    return [words[start : start + n] for start in range(len(words) - n + 1)]
+
+
+def has_repeat(words: Words, n: int) -> bool:
+    found = ngrams(words, n)
+    return len(set(found)) < len(found)
+
+
+def has_double(words: Words) -> bool:
     return any(word == after and word.isalnum() for word, after in pairwise(words))

@@ -1,7 +1,11 @@
-"""An extension that is not on the poster: train on every path of actions that spells the target.
+"""An extension that is not on the poster: train on every path of actions that writes the target.
 
-After Panthaplackel, Allamanis and Brockschmidt, "Copy That!" (2021). It needs no labels and no change to the model.
-Shapes: B sentences, S source words, T target words with the end symbol, L words in the longest span.
+It follows Panthaplackel, Allamanis and Brockschmidt, "Copy That!" (2021), and needs no change to
+the model. If R_t is the probability of writing the target from step t on, then
+
+    R_t = Σ P(action) R_{t + the action's words}, over the actions that write the right words at t.
+
+Shapes: B sentences, S source words, T target words with the end symbol, L the longest span.
 """
 
 import torch
@@ -15,27 +19,38 @@ from copynet.vocabulary import UNKNOWN
 
 
 def marginal_loss(actions: Actions, target: Target) -> Tensor:
-    """(B,): the negative log-probability of each target, summed over its paths by dynamic programming."""
-    matches = matching_spans(target.same, target.longest)
-    generate = actions.generate.gather(2, target.words[..., None])  # (B, T, 1)
-    # Generating "unknown" spells the word only where nothing better can.
-    spelt_better = (target.words == UNKNOWN) & matches.flatten(2).any(2)
-    generate = generate.masked_fill(spelt_better[..., None], IMPOSSIBLE)
-    copy = actions.copy.masked_fill(~matches, IMPOSSIBLE).logsumexp(2)  # (B, T, L): from any start
+    """(B,): the negative log-probability of each target, which is -log R_0."""
+    matches = matching_spans(target.same, target.longest)  # (B, T, S, L)
 
-    # rest[:, l] is the log-probability of writing all that is left, from l + 1 words after this step.
-    rest = generate.new_zeros(len(generate), copy.size(2) + 1)
-    for step in reversed(range(generate.size(1))):
-        ways = torch.cat([generate[:, step] + rest[:, :1], copy[:, step] + rest[:, :-1]], dim=1)
-        from_here = ways.logsumexp(1).where(target.mask[:, step], 0)  # past the end, nothing is left to write
-        rest = torch.cat([from_here[:, None], rest[:, :-1]], dim=1)
-    return -rest[:, 0]
+    # The log-probability of generating the right word. "unknown" is right only if no copy is.
+    generate = actions.generate.gather(dim=2, index=target.words[..., None])  # (B, T, 1)
+    can_copy = matches.flatten(start_dim=2).any(dim=2)  # (B, T)
+    must_copy = (target.words == UNKNOWN) & can_copy
+    generate = generate.masked_fill(must_copy[..., None], IMPOSSIBLE)
+
+    # The log-probability of copying the right 1, 2, ..., L words, from any start.
+    right_copies = actions.copy.masked_fill(~matches, IMPOSSIBLE)
+    copy = right_copies.logsumexp(dim=2)  # (B, T, L)
+
+    # From the last step to the first. At step t, `later` is log R_{t+1}, ..., log R_{t+L+1}.
+    sentences, steps, longest = copy.shape
+    later = generate.new_zeros(sentences, longest + 1)
+    for step in reversed(range(steps)):
+        by_generating = generate[:, step] + later[:, :1]  # (B, 1)
+        by_copying = copy[:, step] + later[:, :longest]  # (B, L)
+        from_here = torch.cat([by_generating, by_copying], dim=1).logsumexp(dim=1)  # log R_t
+        from_here = torch.where(target.mask[:, step], from_here, 0)  # past the end, R_t is 1
+        later = torch.cat([from_here[:, None], later[:, :longest]], dim=1)
+    return -later[:, 0]
 
 
 def matching_spans(same: Tensor, longest: int) -> Tensor:
-    """(B, T, S, L): whether copying this span at this step writes the right words."""
-    matches, run = same.new_zeros(*same.shape, longest), same
-    for extra in range(longest):
-        matches[..., extra] = run
-        run = same & F.pad(run[:, 1:, 1:], (0, 1, 0, 1))  # a word matches, and so does the span after it
+    """(B, T, S, L): whether copying a span at a step writes the right words."""
+    matches = same.new_zeros(*same.shape, longest)
+    so_far = same  # (B, T, S): the spans of one word
+    for extra_words in range(longest):
+        matches[..., extra_words] = so_far
+        # A span that is one word longer matches if its first word does, and the rest does too.
+        rest = F.pad(so_far[:, 1:, 1:], (0, 1, 0, 1))  # entry [t, i] is so_far[t + 1, i + 1]
+        so_far = same & rest
     return matches

@@ -1,51 +1,47 @@
-"""Beam search when one action can write several words.
+"""Beam search, when one action can write several words.
 
-Each sentence has a table for each output length, from words to hypothesis. Lengths are visited in order: prune the
-table to K, expand it, and add each result into the table of its new length. So hypotheses compete only at equal
-length, and paths that spell the same words merge. Unpruned, the scores are those of marginal.py.
-Shapes: R hypotheses of all sentences together, S source words, L words in the longest span.
+A five-word copy should not compete with a one-word step. So the search visits the output's lengths
+in order. At each length it takes the K best candidates that have exactly so many words, and extends
+them. A new candidate then waits for its own length (candidates.py), and merges with any other that
+has the same words. With no pruning, the scores are therefore those of marginal.py.
+
+Shapes: R hypotheses of all sentences together, S source words, V words that can be generated, and
+L words in the longest span.
 """
 
-import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from copynet.copying import Actions, SeqCopyNet
-from copynet.decoding import Decoding
+from copynet.candidates import COPIED, Candidates, Hasher, Proposals, merge, propose
+from copynet.copying import SeqCopyNet
+from copynet.decoding import Decoding, Words
 from copynet.seq2seq import IMPOSSIBLE, Encoded
 from copynet.tokens import Source
 from copynet.vocabulary import CONTROL_WORDS, END, UNKNOWN, Vocabulary
 
-Words = tuple[str, ...]
+END_WORD = CONTROL_WORDS[END]
+UNKNOWN_WORD = CONTROL_WORDS[UNKNOWN]
 
 
 class Action(NamedTuple):
     words: Words
     copied: bool
-    position: int  # where the copy starts; for a generated word, the source word with the most attention
-
-
-class Proposal(NamedTuple):
-    row: int
-    choice: int  # among the row's words, or its spans
-    action: Action
-    log_prob: float
+    position: int  # where a copy starts. For a word, the source word with the most attention
 
 
 @dataclass(slots=True)
 class Hypothesis:
+    sentence: int  # the index of its source
     words: Words
-    log_prob: float  # summed over all the paths that have been found to spell the words
+    hash: int  # of the words
+    log_prob: float  # summed over all the paths that have been found to write the words
     path: tuple[Action, ...]  # the likeliest of those
     path_log_prob: float
-    memory: Tensor  # the decoder's, before it has read the `unread` words; most hypotheses are pruned unread
-    unread: Words
+    memory: Tensor  # the decoder's. Until `read_last_action` has run, that of its parent
 
     def score(self, decoding: Decoding) -> float:
         return self.log_prob / len(self.words) ** decoding.length_penalty
@@ -54,144 +50,247 @@ class Hypothesis:
 class Beam:
     """The search for one sentence."""
 
-    def __init__(self, memory: Tensor, source: Source, decoding: Decoding) -> None:
-        self.decoding, self.tokens, self.answer = decoding, tuple(source.tokens), source.answer
-        self.tables = defaultdict[int, dict[Words, Hypothesis]](dict)
-        self.tables[0][()] = Hypothesis((), 0.0, (), 0.0, memory, (CONTROL_WORDS[END],))
+    def __init__(self, source: Source, vocabulary: Vocabulary, decoding: Decoding) -> None:
+        self.tokens = tuple(source.tokens)
+        self.answer = source.answer
+        self.vocabulary = vocabulary
+        self.decoding = decoding
+        self.live: list[Hypothesis] = []  # of the current length
         self.finished: list[Hypothesis] = []
+        self.room = 0  # for more hypotheses of the current length
+        self.is_done = False
 
-    def take(self, length: int) -> list[Hypothesis]:
-        """Prune the table of this length, set aside what has ended, and return the rest."""
-        ranked = sorted(self.tables.pop(length, {}).values(), key=lambda one: -one.log_prob)
-        allowed = (one for one in ranked if self.decoding.beam == 1 or self.allows(one))  # greedy has chosen
-        kept = list(islice(allowed, self.decoding.beam))
-        self.finished += [one for one in kept if one.words[-1:] == (CONTROL_WORDS[END],)]
-        live = [one for one in kept if one.words[-1:] != (CONTROL_WORDS[END],)]
-        if len(self.finished) >= self.decoding.beam:  # enough, unless something unfinished is doing better
-            best = self.ranked()[0].score(self.decoding)
-            waiting = chain(live, *(table.values() for table in self.tables.values()))
-            if all(one.score(self.decoding) <= best for one in waiting):
-                self.tables.clear()
-                return []
-        return live
+    def action(self, word: int, position: int, size: int) -> Action:
+        if word == COPIED:
+            return Action(self.tokens[position : position + size], True, position)
+        return Action((self.vocabulary.words[word],), False, position)
 
-    def add(self, parent: Hypothesis, action: Action, log_prob: float) -> None:
-        words, total, alone = parent.words + action.words, parent.log_prob + log_prob, parent.path_log_prob + log_prob
-        table = self.tables[len(words)]
-        if (known := table.get(words)) is None:
-            table[words] = Hypothesis(words, total, (*parent.path, action), alone, parent.memory, action.words)
+    def start_length(self) -> None:
+        self.live = []
+        self.room = 0 if self.is_done else self.decoding.beam
+
+    def offer(self, hypothesis: Hypothesis) -> None:
+        is_checked = self.decoding.beam == 1  # by `propose_greedily`
+        if not is_checked and not self.allows(hypothesis.words, hypothesis.path):
             return
-        known.log_prob = max(known.log_prob, total) + math.log1p(math.exp(-abs(known.log_prob - total)))
-        known.memory, known.unread = parent.memory, action.words  # any parent will do, and the latest is nearest
-        if alone > known.path_log_prob:
-            known.path, known.path_log_prob = (*parent.path, action), alone
+        self.room -= 1
+        if hypothesis.words[-1] == END_WORD:
+            self.finished.append(hypothesis)
+        else:
+            self.live.append(hypothesis)
 
-    def allows(self, one: Hypothesis) -> bool:
-        spellings = [one.words, self.spelt(one.path)] if CONTROL_WORDS[UNKNOWN] in one.words else [one.words]
-        return all(self.decoding.allows(words, self.answer) for words in spellings)
+    def allows(self, words: Words, path: Sequence[Action]) -> bool:
+        if UNKNOWN_WORD in words and not self.decoding.allows(self.spell(path), self.answer):
+            return False
+        return self.decoding.allows(words, self.answer)
 
-    def spelt(self, path: Sequence[Action]) -> Words:
-        """A path's words, with each unknown one replaced by the source word that had the most attention."""
-        unknown = (CONTROL_WORDS[UNKNOWN],)
-        return tuple(chain(*((self.tokens[one.position],) if one.words == unknown else one.words for one in path)))
+    def spell(self, path: Sequence[Action]) -> Words:
+        """A path's words, with the most attended source word in place of each unknown one."""
+        words: list[str] = []
+        for action in path:
+            if action.words == (UNKNOWN_WORD,):
+                words.append(self.tokens[action.position])
+            else:
+                words += action.words
+        return tuple(words)
+
+    def stop_if_beaten(self, best_waiting: float) -> None:
+        """K finished hypotheses are enough, unless an unfinished one is doing better than all."""
+        if self.is_done or len(self.finished) < self.decoding.beam:
+            return
+        best_finished = max(hypothesis.score(self.decoding) for hypothesis in self.finished)
+        live_scores = [hypothesis.score(self.decoding) for hypothesis in self.live]
+        if max([best_waiting, *live_scores]) <= best_finished:
+            self.is_done = True
+            self.live = []
 
     def ranked(self) -> list[Hypothesis]:
-        return sorted(self.finished, key=lambda one: -one.score(self.decoding))
+        return sorted(self.finished, key=lambda hypothesis: -hypothesis.score(self.decoding))
 
 
 @torch.no_grad()
 def search(
     model: SeqCopyNet, vocabulary: Vocabulary, sources: Sequence[Source], decoding: Decoding
 ) -> list[list[Hypothesis]]:
-    """Each source's finished hypotheses, best first. With a beam of 1 this is the poster's greedy decoding."""
+    """Each source's finished hypotheses, the best first. A beam of 1 is the poster's greedy one."""
     encoded, memories = model.encode(*vocabulary.tensors(sources, model.embedding.weight.device))
-    beams = [Beam(memory, source, decoding) for memory, source in zip(memories, sources)]
-    for length in range(decoding.max_length + 2):
-        live = [(n, hypothesis) for n, beam in enumerate(beams) for hypothesis in beam.take(length)]
-        if not live:  # the next hypotheses may be several lengths on
-            continue
-        owners, hypotheses = zip(*live)
-        source = encoded.select(send(owners, memories.device))
-        memory, attention = catch_up(model, vocabulary, hypotheses, source)
-        actions = constrain(model.actions(memory[:, None], attention[:, None], source), length, decoding)
-        while proposed := proposals(actions, attention, [beams[n] for n in owners], vocabulary, decoding.beam):
-            if decoding.beam > 1 or not ban_refused(actions, proposed, [(beams[n], one) for n, one in live]):
-                break
-        for row, _, action, log_prob in proposed:
-            beams[owners[row]].add(hypotheses[row], action, log_prob)
-    ranked = [beam.ranked() for beam in beams]
-    for n in (n for n, found in enumerate(ranked) if not found and decoding.beam > 1):  # the bans left nothing
-        [ranked[n]] = search(model, vocabulary, [sources[n]], replace(decoding, beam=1))
-    return ranked
+    beams = [Beam(source, vocabulary, decoding) for source in sources]
+    longest = model.config.longest_copy
+    output_words = vocabulary.words[: vocabulary.output_size]
+    hasher = Hasher(output_words, [beam.tokens for beam in beams], longest, decoding.max_length)
+    live = []
+    for sentence, memory in enumerate(memories):
+        live.append(Hypothesis(sentence, (), hasher.starts[sentence], 0.0, (), 0.0, memory))
+
+    waiting: list[Candidates] = []
+    parents: dict[int, list[Hypothesis]] = {}  # the live hypotheses of the last few lengths
+    for length in range(decoding.max_length + 1):
+        # 1. Extend each live hypothesis by its best words and spans.
+        if live:  # there are none if every candidate has copied past this length
+            generate, copy, attention = next_actions(model, vocabulary, live, encoded)
+            constrain(generate, copy, length, decoding)
+            if decoding.beam == 1:
+                actions = propose_greedily(generate, copy, attention, live, beams)
+            else:
+                actions = propose(generate, copy, attention, decoding.beam)
+            waiting.append(extend(live, actions, hasher))
+        parents[length] = live
+        parents.pop(length - longest - 1, None)
+
+        # 2. Of the candidates that have one word more, each sentence's K best enter its beam.
+        candidates = merge(waiting)
+        is_due = candidates.length == length + 1
+        fill_beams(beams, candidates.where(is_due), parents)
+        longer = candidates.where(~is_due)
+        waiting = [longer]
+
+        # 3. Stop the sentences that are done.
+        for beam, best in zip(beams, longer.best_scores(len(beams), decoding.length_penalty)):
+            beam.stop_if_beaten(best)
+        live = [hypothesis for beam in beams for hypothesis in beam.live]
+        if not live and len(longer.length) == 0:
+            break
+
+    results = []
+    for beam, source in zip(beams, sources):
+        if beam.finished or decoding.beam == 1:
+            results.append(beam.ranked())
+        else:  # the bans left nothing, and a greedy search steps around them
+            results += search(model, vocabulary, [source], replace(decoding, beam=1))
+    return results
 
 
-def catch_up(
-    model: SeqCopyNet, vocabulary: Vocabulary, hypotheses: Sequence[Hypothesis], source: Encoded
+def next_actions(
+    model: SeqCopyNet, vocabulary: Vocabulary, live: Sequence[Hypothesis], encoded: Encoded
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The log-probabilities of words, (R, V), and spans, (R, S, L), and the attention, (R, S)."""
+    device = encoded.mask.device
+    source = encoded.select(send([hypothesis.sentence for hypothesis in live], device))
+    memory, attention = read_last_action(model, vocabulary, live, source)
+    actions = model.actions(memory[:, None], attention[:, None], source)
+    return actions.generate[:, 0], actions.copy[:, 0], attention
+
+
+def read_last_action(
+    model: SeqCopyNet, vocabulary: Vocabulary, live: Sequence[Hypothesis], source: Encoded
 ) -> tuple[Tensor, Tensor]:
-    """Step the decoder through each hypothesis's unread words. Gives the memory and the attention after the last."""
-    memory = torch.stack([hypothesis.memory for hypothesis in hypotheses]).float()
+    """The poster's copy run: the decoder reads the words of each hypothesis's last action.
+
+    Returns its memory and its attention after the last of them.
+    """
+    unread = [hypothesis.path[-1].words if hypothesis.path else (END_WORD,) for hypothesis in live]
+    memory = torch.stack([hypothesis.memory for hypothesis in live]).float()
     attention = torch.zeros_like(source.mask, dtype=torch.float)
-    for offset in range(max(len(hypothesis.unread) for hypothesis in hypotheses)):
-        behind = {row: one.unread[offset] for row, one in enumerate(hypotheses) if offset < len(one.unread)}
-        rows, words = send([list(behind), vocabulary.ids_of(behind.values())], memory.device)
-        read, watched = model.read(words[:, None], memory[rows], source.select(rows) if offset else source)
-        memory[rows], attention[rows] = read[:, 0].float(), watched[:, 0]
-    for hypothesis, row in zip(hypotheses, memory):
-        hypothesis.memory, hypothesis.unread = row, ()
+    for offset in range(max(map(len, unread))):
+        behind = [row for row, words in enumerate(unread) if offset < len(words)]
+        rows = send(behind, memory.device)
+        words = send(vocabulary.ids_of(unread[row][offset] for row in behind), memory.device)
+        their_source = source.select(rows) if offset else source  # at first, every row is behind
+        memories, attentions = model.read(words[:, None], memory[rows], their_source)
+        memory[rows] = memories[:, 0].float()
+        attention[rows] = attentions[:, 0]
+    for hypothesis, its_memory in zip(live, memory):
+        hypothesis.memory = its_memory
     return memory, attention
 
 
-def send(numbers: Sequence, device: torch.device) -> Tensor:
-    return torch.tensor(numbers).to(device, non_blocking=device.type == "cuda")  # elsewhere, not waiting is unsafe
+def send(numbers: Sequence[int], device: torch.device) -> Tensor:
+    """Only for a CUDA GPU is it safe not to wait for the copy."""
+    return torch.tensor(numbers).to(device, non_blocking=device.type == "cuda")
 
 
-def constrain(actions: Actions, length: int, decoding: Decoding) -> Actions:
+def constrain(generate: Tensor, copy: Tensor, length: int, decoding: Decoding) -> None:
     """An output has from 1 to max_length words."""
     room = decoding.max_length - length
-    actions.copy[..., room:].fill_(IMPOSSIBLE)
+    copy[:, :, room:].fill_(IMPOSSIBLE)
     if room == 0:
-        actions.generate[..., END + 1 :].fill_(IMPOSSIBLE)
+        generate[:, END + 1 :].fill_(IMPOSSIBLE)
     if length == 0:
-        actions.generate[..., END].fill_(IMPOSSIBLE)
-    if not decoding.allows_unknown(can_copy=actions.copy.size(3) > 0):
-        actions.generate[..., UNKNOWN].fill_(IMPOSSIBLE)
-    return actions
+        generate[:, END].fill_(IMPOSSIBLE)
+    can_copy = copy.size(2) > 0  # if not, "unknown" is the only way to write a rare word
+    if decoding.tidy and can_copy:
+        generate[:, UNKNOWN].fill_(IMPOSSIBLE)
 
 
-def proposals(
-    actions: Actions, attention: Tensor, beams: Sequence[Beam], vocabulary: Vocabulary, beam: int
-) -> list[Proposal]:
-    """Each row's K best words and K best spans."""
-    generate, copy = actions.generate[:, 0], actions.copy[:, 0]  # (R, V), (R, S, L)
-    if beam == 1 and copy.size(2):  # the poster's greedy order: the gate, then the start, then the end
-        starts = copy.logsumexp(2)
-        copies = starts.logsumexp(1, keepdim=True) > generate.logsumexp(1, keepdim=True)
-        chosen = copies & (torch.arange(copy.size(1), device=copy.device) == starts.argmax(1, keepdim=True))
-        generate, copy = generate.masked_fill(copies, IMPOSSIBLE), copy.masked_fill(~chosen[..., None], IMPOSSIBLE)
-    words, spans = (part.topk(min(beam, part.size(1))) for part in (generate, copy.flatten(1)))
-    # As one tensor, since each that Python reads makes it wait for a GPU.
-    values, indices = torch.cat([words.values, spans.values], 1), torch.cat([words.indices, spans.indices], 1)
-    watched = attention.argmax(1, keepdim=True).expand_as(indices)
-    found, longest, word_count = [], copy.size(2), words.values.size(1)
-    for row, columns in enumerate(torch.stack([values, indices.float(), watched.float()], dim=2).tolist()):
-        for column, (log_prob, index, position) in enumerate(columns):
-            if not log_prob > IMPOSSIBLE / 2:
-                continue
-            if column < word_count:
-                action = Action((vocabulary.words[int(index)],), False, int(position))
-            else:
-                start, extra = divmod(int(index), longest)
-                action = Action(beams[row].tokens[start : start + extra + 1], True, start)
-            found.append(Proposal(row, int(index), action, log_prob))
-    return found
+def extend(live: Sequence[Hypothesis], actions: Proposals, hasher: Hasher) -> Candidates:
+    """A candidate for each hypothesis with each of its actions."""
+    length = len(live[0].words)
+    # Each of these is (R, 1), beside the (R, 2K) actions.
+    sentence = torch.tensor([[parent.sentence] for parent in live])
+    hash_so_far = torch.tensor([[parent.hash] for parent in live])
+    log_prob = torch.tensor([[parent.log_prob] for parent in live], dtype=torch.double)
+    path_log_prob = torch.tensor([[parent.path_log_prob] for parent in live], dtype=torch.double)
+    grid = Candidates(
+        sentence=sentence,
+        length=length + actions.size,
+        hash=hash_so_far + hasher.added_by(actions, sentence, length),
+        log_prob=log_prob + actions.log_prob,
+        path_log_prob=path_log_prob + actions.log_prob,
+        word=actions.word,
+        position=actions.position,
+        size=actions.size,
+        parent=torch.arange(len(live))[:, None],
+    )
+    return Candidates(*[column.flatten() for column in torch.broadcast_tensors(*grid)])
 
 
-def ban_refused(actions: Actions, proposed: Sequence[Proposal], live: Sequence[tuple[Beam, Hypothesis]]) -> bool:
-    """Greedy decoding has no second hypothesis to fall back on. So it rules out a banned action, and chooses again."""
-    refused = False
-    for row, index, action, _ in proposed:
-        beam, hypothesis = live[row]
-        if not beam.decoding.allows(beam.spelt([*hypothesis.path, action]), beam.answer):
-            (actions.copy if action.copied else actions.generate)[row].view(-1)[index].fill_(IMPOSSIBLE)
-            refused = True
-    return refused
+def fill_beams(
+    beams: Sequence[Beam], candidates: Candidates, parents: dict[int, list[Hypothesis]]
+) -> None:
+    for beam in beams:
+        beam.start_length()
+    for row in candidates.best_first():
+        sentence, length, hash, log_prob, path_log_prob, word, position, size, parent_row = row
+        beam = beams[sentence]
+        if beam.room > 0:
+            parent = parents[length - size][parent_row]
+            action = beam.action(word, position, size)
+            words = parent.words + action.words
+            path = (*parent.path, action)
+            beam.offer(
+                Hypothesis(sentence, words, hash, log_prob, path, path_log_prob, parent.memory)
+            )
+
+
+# The poster's greedy decoding.
+
+
+def propose_greedily(
+    generate: Tensor,
+    copy: Tensor,
+    attention: Tensor,
+    live: Sequence[Hypothesis],
+    beams: Sequence[Beam],
+) -> Proposals:
+    """There is no second hypothesis to fall back on. So a banned action is ruled out at once."""
+    while True:
+        actions = greedy_action(generate, copy, attention)
+        columns = [column[:, 0].tolist() for column in actions]
+        was_refused = False
+        for row, (log_prob, word, position, size) in enumerate(zip(*columns)):
+            beam = beams[live[row].sentence]
+            path = [*live[row].path, beam.action(word, position, size)]
+            is_possible = log_prob > IMPOSSIBLE / 2
+            if is_possible and not beam.decoding.allows(beam.spell(path), beam.answer):
+                was_refused = True
+                if word == COPIED:
+                    copy[row, position, size - 1].fill_(IMPOSSIBLE)
+                else:
+                    generate[row, word].fill_(IMPOSSIBLE)
+        if not was_refused:
+            return actions
+
+
+def greedy_action(generate: Tensor, copy: Tensor, attention: Tensor) -> Proposals:
+    """One action for each hypothesis: the gate decides first, then the start, and then the end."""
+    if copy.size(2) > 0:
+        starts = copy.logsumexp(dim=2)  # (R, S)
+        copies = starts.logsumexp(dim=1) > generate.logsumexp(dim=1)  # (R,)
+        positions = torch.arange(copy.size(1), device=copy.device)
+        is_best_start = positions == starts.argmax(dim=1, keepdim=True)  # (R, S)
+        is_chosen = copies[:, None] & is_best_start
+        generate = generate.masked_fill(copies[:, None], IMPOSSIBLE)
+        copy = copy.masked_fill(~is_chosen[:, :, None], IMPOSSIBLE)
+    word_and_span = propose(generate, copy, attention, beam=1)
+    better = word_and_span.log_prob.argmax(dim=1, keepdim=True)
+    return Proposals(*[column.gather(dim=1, index=better) for column in word_and_span])

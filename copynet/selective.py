@@ -1,14 +1,23 @@
 """An extension that is not on the poster: tell the decoder where in the source it is.
 
-After a copy, the poster's decoder reads only the copied words, many of them unknown, so it loses its place.
-The remedy starts from CopyNet's selective read (Gu et al. 2016). All of it depends on the words written and not on
-the actions that wrote them, so marginal.py and search.py work unchanged.
-Shapes: B sentences, S source words, T steps, L words in the longest span.
+After a copy, the poster's decoder has read only the copied words, many of them unknown, so it loses
+its place. This model adds two vectors over the source to the decoder's memory:
+
+    place      a distribution over the source: where the last word that was written stands
+    written    how often each source word has been written
+
+The decoder reads the encoder's state at the place, as in CopyNet's selective read (Gu et al. 2016).
+Both vectors depend on the words that were written, and not on the actions that wrote them. So
+marginal.py and search.py work unchanged.
+
+With base forms (text/forms.py), a source has extra words at its end, such as "walk" for "walked".
+Each word's origin is the position that it stands for, which for an ordinary word is its own.
+Shapes: B sentences, S source words, T steps, L words in the longest span, H the hidden size.
 """
 
 import zlib
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -19,91 +28,145 @@ from copynet.seq2seq import Config
 from copynet.tokens import Source
 from copynet.vocabulary import UNKNOWN, Vocabulary, pad
 
-FOLLOWING = 30.0  # how much likelier a word is to be the place if it comes right after the last place
+FOLLOWING = 30.0  # how much likelier a word is to be the place, if it follows the last place
 
 
 class Located(NamedTuple):
-    """`Encoded`, and what it takes to find a word in it."""
+    """The fields of `Encoded`, and two more that are needed to find a word in the source."""
 
     states: Tensor
     keys: Tensor
     mask: Tensor
-    words: Tensor  # (B, S) ids
-    origins: Tensor  # (B, S): each word's own position or, for a base form (forms.py), that of the word it came from
+    words: Tensor  # (B, S) ids, with -1 at padding
+    origins: Tensor  # (B, S)
 
     def select(self, rows: Tensor) -> "Located":
-        return Located(*(part.index_select(0, rows) for part in self))
+        parts = [part.index_select(dim=0, index=rows) for part in self]
+        return Located(*parts)
 
 
+# Its methods take a `Located` where those of SeqCopyNet take an `Encoded`.
+# mypy: disable-error-code="override, arg-type"
 class SelectiveCopyNet(SeqCopyNet):
-    """Its memory is [m_t; place; written]: where the last word stands in the source, and which words were used."""
+    """Its memory is [m_t; place; written]."""
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self.place = nn.Linear(config.hidden_size, config.embedding_size, bias=False)
-        self.preference = nn.Linear(config.memory_size, 3)
-        self.form = nn.Linear(config.embedding_size, config.hidden_size) if config.base_forms else None
+        self.preference = nn.Linear(config.memory_size, 3)  # one for each of `signs_of`
+        self.form = None
+        if config.base_forms:
+            self.form = nn.Linear(config.embedding_size, config.hidden_size)
 
-    def encode(self, words: Tensor, tags: Tensor, mask: Tensor) -> tuple[Any, Tensor]:
-        embedded, origins = self.embed(words), tags[..., -1]
-        is_form = mask & (origins != torch.arange(words.size(1), device=words.device))
+    def encode(self, words: Tensor, tags: Tensor, mask: Tensor) -> tuple[Located, Tensor]:
+        embedded = self.embed(words)
+        origins = tags[:, :, -1]  # `OpenVocabulary` puts them there
+        positions = torch.arange(words.size(1), device=words.device)
+        is_form = mask & (origins != positions)  # (B, S)
         states, sentence = self.encoder(embedded, tags, mask & ~is_form)
-        if self.form is not None:  # a base form has the context of its origin, and its own spelling
-            states = states.take_along_dim(origins[..., None], dim=1) + is_form[..., None] * self.form(embedded)
-        source = Located(states, self.decoder.attention.key(states), mask, words.where(mask, -1), origins)
-        return source, F.pad(self.decoder.start(sentence), (0, 2 * words.size(1)))
+        if self.form is not None:  # a base form has its origin's state, plus its own spelling
+            at_origin = states.take_along_dim(origins[..., None], dim=1)
+            states = at_origin + is_form[..., None] * self.form(embedded)
 
-    def read(self, words: Tensor, memory: Tensor, source: Any) -> tuple[Tensor, Tensor]:
+        keys = self.decoder.attention.key(states)
+        source = Located(states, keys, mask, torch.where(mask, words, -1), origins)
+        memory = F.pad(self.decoder.start(sentence), (0, 2 * words.size(1)))  # both start as zeros
+        return source, memory
+
+    def read(self, words: Tensor, memory: Tensor, source: Located) -> tuple[Tensor, Tensor]:
         memory, place, written = self.parts(memory)
-        same = (words[:, :, None] == source.words[:, None]).float()  # (B, T, S)
-        same = torch.zeros_like(same).scatter_add(2, source.origins[:, None].expand_as(same), same)
-        places, is_there = follow(same, place.detach().float()), same.any(2, keepdim=True)
-        found = places * is_there
-        embedded = self.embed(words) + self.place(found @ source.states)  # the selective read
-        memory, attention = self.decoder(embedded, memory, source)
-        return torch.cat([memory, places, written.detach()[:, None] + found.cumsum(1)], dim=-1), attention
+        matches = find_in_source(words, source)  # (B, T, S)
+        places = follow(matches, place.detach().float())  # (B, T, S)
+        is_in_source = matches.any(dim=2, keepdim=True)  # (B, T, 1)
+        found = places * is_in_source
 
-    def actions(self, memory: Tensor, attention: Tensor, source: Any) -> Actions:
-        """The poster's actions, with each span weighted by how it lies to the place and to what has been written."""
+        embedded = self.embed(words)
+        selective_read = self.place(found @ source.states)  # the encoder's state at the place
+        memory, attention = self.decoder(embedded + selective_read, memory, source)
+        written = written.detach()[:, None] + found.cumsum(dim=1)  # (B, T, S)
+        return torch.cat([memory, places, written], dim=-1), attention
+
+    def actions(self, memory: Tensor, attention: Tensor, source: Located) -> Actions:
+        """The poster's actions, with a bonus for each span. They are then normalised again."""
         memory, place, written = self.parts(memory)
         actions = super().actions(memory, attention, source)
-        generate, copy = actions.generate, actions.copy
-        place, written = place.detach().float(), written.detach().float().clamp(max=1)
-        goes_on, lies_ahead = F.pad(place[..., :-1], (1, 0)), place.cumsum(2) - place
-        features = torch.stack([goes_on, lies_ahead, written], dim=-1)  # (B, T, S, 3)
-        features = features.take_along_dim(source.origins[:, None, :, None], dim=2)
-        weighted = features * self.preference(memory).float()[:, :, None]
-        repeated = F.pad(weighted[..., 2], (0, copy.size(3) - 1)).unfold(2, copy.size(3), 1).cumsum(3)  # (B, T, S, L)
-        copy = copy + weighted[..., :2].sum(3, keepdim=True) + repeated
-        total = torch.logaddexp(generate.logsumexp(2), copy.logsumexp((2, 3)))[..., None]
-        return actions._replace(generate=generate - total, copy=copy - total[..., None])
+        signs = signs_of(place.detach().float(), written.detach().float(), source.origins)
+        preference = self.preference(memory).float()  # (B, T, 3): what each sign is worth now
+        copy = add_bonus(actions.copy, signs * preference[:, :, None])
+
+        all_words = actions.generate.logsumexp(dim=2)  # (B, T)
+        all_spans = copy.logsumexp(dim=(2, 3))  # (B, T)
+        total = torch.logaddexp(all_words, all_spans)[..., None]
+        return actions._replace(generate=actions.generate - total, copy=copy - total[..., None])
 
     def embed(self, words: Tensor) -> Tensor:
-        return self.dropout(self.embedding(words.where(words < self.config.vocab_size, UNKNOWN)))
+        is_known = words < self.config.vocab_size  # see `OpenVocabulary`
+        return super().embed(torch.where(is_known, words, UNKNOWN))
 
     def parts(self, memory: Tensor) -> tuple[Tensor, ...]:
-        words = (memory.size(-1) - self.config.memory_size) // 2
-        return memory.split([self.config.memory_size, words, words], dim=-1)
+        """m_t, place and written."""
+        source_words = (memory.size(-1) - self.config.memory_size) // 2
+        return memory.split([self.config.memory_size, source_words, source_words], dim=-1)
 
 
-def follow(same: Tensor, place: Tensor) -> Tensor:
-    """(B, T, S): the place after each word, as a distribution. A word that the source lacks leaves it where it was."""
+def find_in_source(words: Tensor, source: Located) -> Tensor:
+    """(B, T, S): 1 where the source has each of (B, T) words. A base form counts at its origin."""
+    same = (words[:, :, None] == source.words[:, None]).float()  # (B, T, S)
+    origins = source.origins[:, None].expand_as(same)
+    return torch.zeros_like(same).scatter_add(dim=2, index=origins, src=same)
+
+
+def follow(matches: Tensor, place: Tensor) -> Tensor:
+    """(B, T, S): the place after each word. A word that the source lacks leaves it where it was."""
     places = []
-    for matches in same.unbind(1):
-        weights = matches * (1 + FOLLOWING * F.pad(place[:, :-1], (1, 0)))
-        total = weights.sum(1, keepdim=True)
-        places.append(place := torch.where(total > 0, weights / total, place))
+    for word_matches in matches.unbind(dim=1):  # (B, S)
+        weights = word_matches * (1 + FOLLOWING * shift_right(place))
+        total = weights.sum(dim=1, keepdim=True)
+        place = torch.where(total > 0, weights / total, place)
+        places.append(place)
     return torch.stack(places, dim=1)
 
 
+def shift_right(place: Tensor) -> Tensor:
+    return F.pad(place[..., :-1], (1, 0))
+
+
+def signs_of(place: Tensor, written: Tensor, origins: Tensor) -> Tensor:
+    """(B, T, S, 3): three signs, each from 0 to 1, of whether a source word should be copied."""
+    is_next = shift_right(place)
+    is_ahead = place.cumsum(dim=2) - place
+    is_used = written.clamp(max=1)
+    signs = torch.stack([is_next, is_ahead, is_used], dim=-1)
+    return signs.take_along_dim(origins[:, None, :, None], dim=2)  # a base form has its origin's
+
+
+def add_bonus(copy: Tensor, bonus: Tensor) -> Tensor:
+    """A span gets the first two bonuses of its first word, and the third of each of its words."""
+    longest = copy.size(3)
+    if_used = F.pad(bonus[..., 2], (0, longest - 1))
+    of_each_word = if_used.unfold(dimension=2, size=longest, step=1)  # (B, T, S, L)
+    of_all_words = of_each_word.cumsum(dim=3)
+    of_first_word = bonus[..., :2].sum(dim=3, keepdim=True)  # (B, T, S, 1)
+    return copy + of_first_word + of_all_words
+
+
 class OpenVocabulary(Vocabulary):
-    """Each unknown word has an id of its own, past the last real one, so that it can be found in the source."""
+    """Each unknown word gets an id of its own, past the real ones, to be found in the source."""
 
     def ids_of(self, tokens: Iterable[str]) -> list[int]:
-        return [self.index[t] if t in self.index else len(self.words) + zlib.crc32(t.encode()) for t in tokens]
+        ids = []
+        for token in tokens:
+            if token in self.index:
+                ids.append(self.index[token])
+            else:
+                ids.append(len(self.words) + zlib.crc32(token.encode()))
+        return ids
 
-    def tensors(self, sources: Sequence[Source], device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
-        """The origins travel as one more tag."""
+    def tensors(
+        self, sources: Sequence[Source], device: torch.device
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The origins travel to the model as one more tag."""
         words, tags, mask = super().tensors(sources, device)
-        origins = pad([[*range(len(one.words) - len(one.origins)), *one.origins] for one in sources], 0)
-        return words, torch.cat([tags, origins[..., None].to(device)], dim=-1), mask
+        rows = [[*range(source.sentence_length), *source.origins] for source in sources]
+        origins = pad(rows, 0).to(device)  # (B, S)
+        return words, torch.cat([tags, origins[..., None]], dim=-1), mask

@@ -1,7 +1,8 @@
-"""The backbone that SeqCopyNet shares with its baselines: a BiGRU encoder, an attention decoder and a maxout readout.
+"""The model that SeqCopyNet shares with its baselines: an encoder, a decoder and a readout.
 
-The poster leaves it out, so it follows the first author's NQG and SEASS code.
+The poster leaves these out, so they follow the first author's NQG and SEASS code.
 Shapes: B sentences, S source words, T target words, F features, V words that can be generated.
+E is the embedding size, H the hidden size, A the attention size, and M = E + 2H the memory size.
 A mask is True at real words.
 """
 
@@ -9,114 +10,161 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-IMPOSSIBLE = -1e9  # a log-probability. Not -inf: a logsumexp over nothing but -inf has NaN gradients
-FEATURE_SIZE = 16
+# The log-probability of what cannot happen. With -inf, a logsumexp could have NaN gradients.
+IMPOSSIBLE = -1e9
+FEATURE_SIZE = 16  # of the embedding of a tag
 
 
 @dataclass(frozen=True)
 class Config:
     vocab_size: int
-    output_size: int  # the first so many words of the vocabulary can be generated
+    output_size: int  # V: only the first V words of the vocabulary can be generated
     embedding_size: int
     hidden_size: int  # of the decoder, and of the encoder's two directions together
-    attention_size: int  # of the attention and the pointer
-    tag_counts: tuple[int, ...] = ()  # for each feature
+    attention_size: int  # of the attention and of the pointer
+    # A feature gives each source word a tag, such as whether it is part of the answer.
+    tag_counts: tuple[int, ...] = ()  # the number of different tags of each feature
     copy: Literal["span", "word", "none"] = "span"
     longest_span: int = 5
-    selective_gate: bool = False
-    selective_read: bool = False  # ours: selective.py
-    base_forms: bool = False  # ours: forms.py
+    selective_gate: bool = False  # of the baseline SEASS
+    selective_read: bool = False  # our extension in selective.py
+    base_forms: bool = False  # our extension in text/forms.py
 
     @property
     def longest_copy(self) -> int:
-        return {"span": self.longest_span, "word": 1, "none": 0}[self.copy]
+        longest = {"span": self.longest_span, "word": 1, "none": 0}
+        return longest[self.copy]
 
     @property
     def memory_size(self) -> int:
         return self.embedding_size + 2 * self.hidden_size
 
 
-class Encoded(NamedTuple):
-    states: Tensor  # h_i, (B, S, hidden)
-    keys: Tensor  # the states as the decoder's attention sees them, (B, S, attention)
-    mask: Tensor  # (B, S)
-
-    def select(self, rows: Tensor) -> "Encoded":
-        return Encoded(*(part.index_select(0, rows) for part in self))
-
-
 class Encoder(nn.Module):
+    """A bidirectional GRU."""
+
     def __init__(self, config: Config) -> None:
         super().__init__()
-        # Tag 0, for a tag that the input lacks, is a zero vector.
-        self.features = nn.ModuleList(nn.Embedding(count, FEATURE_SIZE, padding_idx=0) for count in config.tag_counts)
-        inputs, hidden = config.embedding_size + FEATURE_SIZE * len(config.tag_counts), config.hidden_size
-        self.rightward = nn.GRU(inputs, hidden // 2, batch_first=True)
-        self.leftward = nn.GRU(inputs, hidden // 2, batch_first=True)
-        self.selective_gate = nn.Linear(2 * hidden, hidden) if config.selective_gate else None
+        self.features = nn.ModuleList()
+        for count in config.tag_counts:  # tag 0 means that the input has none, and embeds as zeros
+            self.features.append(nn.Embedding(count, FEATURE_SIZE, padding_idx=0))
+        input_size = config.embedding_size + FEATURE_SIZE * len(config.tag_counts)
+        hidden_size = config.hidden_size
+        self.rightward = nn.GRU(input_size, hidden_size // 2, batch_first=True)
+        self.leftward = nn.GRU(input_size, hidden_size // 2, batch_first=True)
+        self.selective_gate = None
+        if config.selective_gate:
+            self.selective_gate = nn.Linear(2 * hidden_size, hidden_size)
 
     def forward(self, embedded: Tensor, tags: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        """The states, and the leftward GRU's last one, which has read the whole sentence."""
-        x = torch.cat([embedded, *(embed(tags[..., n]) for n, embed in enumerate(self.features))], dim=-1)
-        # One bidirectional GRU would read the padding first on its way left. So mirror each sentence within its length.
-        last = mask.sum(1)[:, None, None] - 1
-        mirror = (last - torch.arange(x.size(1), device=x.device)[:, None]) % x.size(1)  # (B, S, 1)
-        with torch.autocast("cuda", enabled=False):  # asked for bf16, cuDNN takes fp16, whose gradients underflow
-            rightward = self.rightward(x)[0]
-            leftward = self.leftward(x.take_along_dim(mirror, dim=1))[0].take_along_dim(mirror, dim=1)
+        """Read (B, S, E) words and their (B, S, F) tags.
+
+        Returns a state for each word, (B, S, H), and one for the whole sentence, (B, H / 2).
+        """
+        features = [embedding(tags[:, :, n]) for n, embedding in enumerate(self.features)]
+        x = torch.cat([embedded, *features], dim=-1)
+        lengths = mask.sum(dim=1)  # (B,)
+        # Under bf16 autocast, cuDNN would run a GRU in fp16, whose gradients underflow.
+        with torch.autocast("cuda", enabled=False):
+            rightward, _ = self.rightward(x)  # (B, S, H / 2)
+            backwards, _ = self.leftward(reverse(x, lengths))
+            leftward = reverse(backwards, lengths)  # (B, S, H / 2)
         states = torch.cat([rightward, leftward], dim=-1)
-        if self.selective_gate is not None:  # SEASS: the sentence as a whole decides how much of each word passes
-            sentence = torch.cat([rightward.take_along_dim(last, dim=1), leftward[:, :1]], dim=-1).expand_as(states)
-            states = states * self.selective_gate(torch.cat([states, sentence], dim=-1)).sigmoid()
-        return states, leftward[:, 0]
+
+        if self.selective_gate is not None:  # the whole sentence decides how much of a word passes
+            last_word = (lengths - 1)[:, None, None]
+            rightward_end = rightward.take_along_dim(last_word, dim=1)  # (B, 1, H / 2)
+            sentence = torch.cat([rightward_end, leftward[:, :1]], dim=-1)  # (B, 1, H)
+            both = torch.cat([states, sentence.expand_as(states)], dim=-1)  # (B, S, 2H)
+            states = states * self.selective_gate(both).sigmoid()
+        return states, leftward[:, 0]  # at word 0, the leftward GRU has read the whole sentence
 
 
-class Decoder(nn.Module):
-    """Its whole state is the poster's decoder memory, m_t = [y_{t-1}; s_t; c_t]."""
-
-    def __init__(self, config: Config) -> None:
-        super().__init__()
-        self.sizes = [config.embedding_size, config.hidden_size, config.hidden_size]
-        self.initial = nn.Linear(config.hidden_size // 2, config.hidden_size)
-        self.cell = nn.GRUCell(config.embedding_size + config.hidden_size, config.hidden_size)
-        self.attention = AdditiveAttention(config.hidden_size, config.hidden_size, config.attention_size)
-
-    def start(self, sentence: Tensor) -> Tensor:
-        """m_0, which has a state but no word or context yet."""
-        return nn.functional.pad(self.initial(sentence).tanh(), (self.sizes[0], self.sizes[2]))
-
-    def forward(self, embedded: Tensor, memory: Tensor, source: Encoded) -> tuple[Tensor, Tensor]:
-        """Read (B, T) words on from `memory`. Gives the (B, T, memory) m_t and the (B, T, S) log-attention."""
-        _, state, context = memory.split(self.sizes, dim=-1)
-        steps = []
-        for word in embedded.unbind(1):
-            state = self.cell(torch.cat([word, context], dim=-1), state)  # s_t
-            attention = self.attention(state[:, None], source.keys, source.mask)  # (B, 1, S)
-            context = (attention.exp() @ source.states)[:, 0]  # c_t
-            steps.append((state, context, attention[:, 0]))
-        states, contexts, attentions = (torch.stack(part, dim=1) for part in zip(*steps))
-        return torch.cat([embedded, states, contexts], dim=-1), attentions
+def reverse(x: Tensor, lengths: Tensor) -> Tensor:
+    """Reverse each sentence of (B, S, ...). Its padding stays at the end, to be read last."""
+    positions = torch.arange(x.size(1), device=x.device)  # (S,)
+    mirrored = lengths[:, None] - 1 - positions  # (B, S), and negative at padding
+    mirrored = mirrored % x.size(1)  # which now points at padding
+    return x.take_along_dim(mirrored[:, :, None], dim=1)
 
 
 class AdditiveAttention(nn.Module):
-    """α_i = softmax_i(v·tanh(W q + U h_i)), as logarithms. The caller computes the keys, U h_i, once."""
+    """α_i = softmax_i(v·tanh(W q + U h_i)), for a query q and the encoder's states h_i."""
 
     def __init__(self, query_size: int, state_size: int, size: int) -> None:
         super().__init__()
         self.query = nn.Linear(query_size, size, bias=False)  # W
-        self.key = nn.Linear(state_size, size)  # U
+        self.key = nn.Linear(state_size, size)  # U. The caller applies it, once for a sentence
         self.score = nn.Linear(size, 1, bias=False)  # v
 
     def forward(self, queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
-        """(B, T, query) to (B, T, S)."""
-        scores = self.score((self.query(queries)[:, :, None] + keys[:, None]).tanh_())[..., 0]
-        return scores.float().masked_fill(~mask[:, None], IMPOSSIBLE).log_softmax(-1)
+        """log α, (B, T, S), for T queries and the (B, S, A) keys U h_i."""
+        queries = self.query(queries)  # (B, T, A)
+        summed = queries[:, :, None] + keys[:, None]  # (B, T, S, A): each query with each key
+        scores = self.score(summed.tanh_()).squeeze(dim=-1)  # (B, T, S)
+        scores = scores.float().masked_fill(~mask[:, None], IMPOSSIBLE)
+        return scores.log_softmax(dim=-1)
+
+
+class Encoded(NamedTuple):
+    """A batch of sources, as the decoder needs them."""
+
+    states: Tensor  # (B, S, H): h_i
+    keys: Tensor  # (B, S, A): U h_i, for the decoder's attention
+    mask: Tensor  # (B, S)
+
+    def select(self, rows: Tensor) -> "Encoded":
+        parts = [part.index_select(dim=0, index=rows) for part in self]
+        return Encoded(*parts)
+
+
+class Decoder(nn.Module):
+    """A GRU with attention.
+
+    All that it knows at step t is its memory, m_t = [y_{t-1}; s_t; c_t]: the embedding of the last
+    word, the GRU's state, and the context that the attention found in the source.
+    """
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.embedding_size = config.embedding_size
+        hidden_size = config.hidden_size
+        self.hidden_size = hidden_size
+        self.initial = nn.Linear(hidden_size // 2, hidden_size)
+        self.cell = nn.GRUCell(config.embedding_size + hidden_size, hidden_size)
+        self.attention = AdditiveAttention(hidden_size, hidden_size, config.attention_size)
+
+    def start(self, sentence: Tensor) -> Tensor:
+        """m_0, (B, M), from the state of the sentence. Its word and its context are zeros."""
+        state = self.initial(sentence).tanh()  # (B, H)
+        return F.pad(state, (self.embedding_size, self.hidden_size))
+
+    def forward(self, embedded: Tensor, memory: Tensor, source: Encoded) -> tuple[Tensor, Tensor]:
+        """Read (B, T, E) words, starting from `memory`.
+
+        Returns the memory after each word, (B, T, M), and the log of its attention, (B, T, S).
+        """
+        sizes = [self.embedding_size, self.hidden_size, self.hidden_size]
+        _, state, context = memory.split(sizes, dim=-1)
+        states = []
+        contexts = []
+        attentions = []
+        for word in embedded.unbind(dim=1):
+            state = self.cell(torch.cat([word, context], dim=-1), state)  # s_t, (B, H)
+            attention = self.attention(state[:, None], source.keys, source.mask)  # (B, 1, S)
+            context = (attention.exp() @ source.states)[:, 0]  # c_t, (B, H)
+            states.append(state)
+            contexts.append(context)
+            attentions.append(attention[:, 0])
+        parts = [embedded, torch.stack(states, dim=1), torch.stack(contexts, dim=1)]
+        return torch.cat(parts, dim=-1), torch.stack(attentions, dim=1)
 
 
 class Readout(nn.Module):
-    """m_t to log P(w), (B, T, V)."""
+    """From the memory, (B, T, M), to the log-probability of generating each word, (B, T, V)."""
 
     def __init__(self, config: Config) -> None:
         super().__init__()
@@ -125,5 +173,7 @@ class Readout(nn.Module):
         self.words = nn.Linear(config.hidden_size // 2, config.output_size)
 
     def forward(self, memory: Tensor) -> Tensor:
-        maxout = torch.maximum(*self.hidden(memory).chunk(2, dim=-1))
-        return self.words(self.dropout(maxout)).float().log_softmax(-1)
+        first_half, second_half = self.hidden(memory).chunk(2, dim=-1)
+        maxout = torch.maximum(first_half, second_half)  # (B, T, H / 2)
+        logits = self.words(self.dropout(maxout))
+        return logits.float().log_softmax(dim=-1)

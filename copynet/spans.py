@@ -1,11 +1,11 @@
-"""The gold objective: spell each target by one path of actions, chosen by a rule, and make that path likely.
+"""The gold objective: write each target by one path of actions, and make that path likely.
 
-The poster gives no objective. This is our reconstruction of it; marginal.py has the alternative.
+The data has a target's words, and not the actions that wrote them, so a rule chooses the path.
+The poster gives no objective. This is our reconstruction, and marginal.py has the alternative.
 Shapes: B sentences, S source words, T target words with the end symbol.
 """
 
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import NamedTuple
 
 import torch
@@ -13,72 +13,141 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from copynet.copying import Actions
-from copynet.vocabulary import END, UNKNOWN, Vocabulary, pad
+from copynet.vocabulary import END, UNKNOWN, Vocabulary, mask_of, pad
+
+Words = Sequence[str]
 
 
-class Target(NamedTuple):
-    previous: Tensor  # (B, T): the word that the decoder reads before each step
-    words: Tensor  # (B, T): what to generate at each step, UNKNOWN for a word that cannot be generated
-    same: Tensor  # (B, T, S): where the source has the step's word
-    mask: Tensor  # (B, T)
-    generated: Tensor  # (2, words): the sentence and step of each word that the gold paths generate
-    copied: Tensor  # (4, spans): the sentence, step, start and size of each span that they copy
-    longest: int
+class GoldAction(NamedTuple):
+    step: int  # the position in the target of the first word that it writes
+    start: int  # where in the source the copy starts
+    size: int  # the number of words that it copies, or 0 if it generates one
 
 
 def gold_actions(
-    source: Sequence[str], target: Sequence[str], can_generate: Sequence[bool], longest: int
-) -> list[tuple[int, int, int]]:
-    """(step, start, size) of each action, where a size of 0 generates.
-
-    From the left, copy the longest match, the leftmost on ties. Copy one word alone only if it cannot be generated.
-    """
-
-    def match_size(step: int, start: int) -> int:
-        pairs = zip(target[step : step + longest], source[start:])
-        return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
-
-    actions, step = [], 0
+    source: Words, target: Words, can_generate: Sequence[bool], longest: int
+) -> list[GoldAction]:
+    """From the left, copy the longest match. But generate a lone word if that is possible."""
+    actions = []
+    step = 0
     while step < len(target):
-        sizes = {start: match_size(step, start) for start, word in enumerate(source) if word == target[step]}
-        start, size = max(sizes.items(), key=lambda match: match[1], default=(0, 0))
+        start, size = longest_match(source, target[step : step + longest])
         if size == 1 and can_generate[step]:
             size = 0
-        actions.append((step, start, size))
+        actions.append(GoldAction(step, start, size))
         step += max(size, 1)
-    return [*actions, (step, 0, 0)]  # the end symbol
+    actions.append(GoldAction(step, start=0, size=0))  # generate the end symbol
+    return actions
+
+
+def longest_match(source: Words, wanted: Words) -> tuple[int, int]:
+    """The start and size of the source's first longest span that `wanted` begins with."""
+    best_start = 0
+    best_size = 0
+    for start, word in enumerate(source):
+        if wanted and word == wanted[0]:
+            size = common_prefix(wanted, source[start:])
+            if size > best_size:
+                best_start = start
+                best_size = size
+    return best_start, best_size
+
+
+def common_prefix(first: Words, second: Words) -> int:
+    """How many words both begin with."""
+    size = 0
+    for word, other in zip(first, second):
+        if word != other:
+            break
+        size += 1
+    return size
+
+
+class Target(NamedTuple):
+    """A batch of targets, with what the decoder and both objectives need."""
+
+    previous: Tensor  # (B, T): the word that the decoder reads before each step
+    words: Tensor  # (B, T): the word to generate at each step, or UNKNOWN if it cannot be generated
+    mask: Tensor  # (B, T)
+    # The gold paths, with a column for each action.
+    generated: Tensor  # (2, actions): the sentence and step of each generated word
+    copied: Tensor  # (4, actions): the sentence, step, start and size of each copy
+    # For marginal.py.
+    same: Tensor  # (B, T, S): True where the source has the step's word
+    longest: int  # the most words in a copy
 
 
 def gold_loss(actions: Actions, target: Target) -> Tensor:
     """(B,): the negative log-probability of each sentence's gold path."""
-    sentence, step = target.generated
     loss = actions.generate.new_zeros(len(target.words))
-    loss = loss.index_add(0, sentence, -actions.generate[sentence, step, target.words[sentence, step]])
+
+    sentence, step = target.generated
+    word = target.words[sentence, step]
+    log_probs = actions.generate[sentence, step, word]  # one for each generated word
+    loss = loss.index_add(dim=0, index=sentence, source=-log_probs)
+
     sentence, step, start, size = target.copied
-    return loss.index_add(0, sentence, -actions.copy[sentence, step, start, size - 1])
+    log_probs = actions.copy[sentence, step, start, size - 1]  # one for each copy
+    return loss.index_add(dim=0, index=sentence, source=-log_probs)
 
 
 def build_target(
-    sources: Sequence[Sequence[str]],
-    targets: Sequence[Sequence[str]],
+    sources: Sequence[Words],
+    targets: Sequence[Words],
     vocabulary: Vocabulary,
     longest: int,
     device: torch.device | str = "cpu",
 ) -> Target:
-    ids = pad([[*vocabulary.ids_of(target), END] for target in targets], -1)
-    mask, ids = ids >= 0, ids.clamp(min=END)
-    words, same = ids.where(ids < vocabulary.output_size, UNKNOWN), same_words(sources, targets)
+    rows = [[*vocabulary.ids_of(target), END] for target in targets]
+    ids = pad(rows, END)  # (B, T)
+    words = torch.where(ids < vocabulary.output_size, ids, UNKNOWN)
+    same = same_words(sources, targets)
+
     # As in decoding, the decoder reads "unknown" for a word that no action can write.
-    previous = F.pad(ids.where(same.any(2) & (longest > 0), words)[:, :-1], (1, 0), value=END)
-    paths = (gold_actions(*texts, longest) for texts in zip(sources, targets, (words != UNKNOWN).tolist()))
-    actions = torch.tensor([(sentence, *action) for sentence, path in enumerate(paths) for action in path]).T
-    parts = previous, words, same, mask, actions[:2, actions[3] == 0], actions[:, actions[3] > 0]
-    return Target(*(part.to(device) for part in parts), longest)  # type: ignore[call-arg, arg-type]
+    can_copy = same.any(dim=2) & (longest > 0)  # (B, T)
+    written = torch.where(can_copy, ids, words)
+    previous = F.pad(written[:, :-1], (1, 0), value=END)  # shifted right
+
+    can_generate = (words != UNKNOWN).tolist()
+    generated = []
+    copied = []
+    for sentence, (source, target) in enumerate(zip(sources, targets)):
+        for step, start, size in gold_actions(source, target, can_generate[sentence], longest):
+            if size == 0:
+                generated.append((sentence, step))
+            else:
+                copied.append((sentence, step, start, size))
+
+    return Target(
+        previous=previous.to(device),
+        words=words.to(device),
+        mask=mask_of(rows).to(device),
+        generated=as_columns(generated, height=2).to(device),
+        copied=as_columns(copied, height=4).to(device),
+        same=same.to(device),
+        longest=longest,
+    )
 
 
-def same_words(sources: Sequence[Sequence[str]], targets: Sequence[Sequence[str]]) -> Tensor:
-    """(B, T, S). Strings are matched, not vocabulary ids: two different unknown words are no match."""
-    numbers: dict[str, int] = {}
-    source = pad([[numbers.setdefault(word, len(numbers)) for word in words] for words in sources], -1)
-    target = pad([[*(numbers.get(word, -2) for word in words), -2] for words in targets], -2)
-    return target[:, :, None] == source[:, None, :]
+def as_columns(actions: Sequence[tuple[int, ...]], height: int) -> Tensor:
+    """(height, actions), even if there is no action."""
+    return torch.tensor(actions, dtype=torch.long).view(-1, height).T
+
+
+def same_words(sources: Sequence[Words], targets: Sequence[Words]) -> Tensor:
+    """(B, T, S). It compares the words themselves, since all unknown words have the same id."""
+    number_of: dict[str, int] = {}
+    for source in sources:
+        for word in source:
+            number_of.setdefault(word, len(number_of))
+    padding = -1  # of the sources
+    absent = -2  # a target word that no source has, the end symbol, or padding
+
+    source_rows = []
+    target_rows = []
+    for source, target in zip(sources, targets):
+        source_rows.append([number_of[word] for word in source])
+        target_rows.append([number_of.get(word, absent) for word in target] + [absent])
+    source_numbers = pad(source_rows, padding)  # (B, S)
+    target_numbers = pad(target_rows, absent)  # (B, T)
+    return target_numbers[:, :, None] == source_numbers[:, None, :]

@@ -1,1 +1,1 @@
-"""Texts in; questions, quizzes or summaries out."""
+"""Texts in, and questions or summaries out."""
