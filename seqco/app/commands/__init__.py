@@ -1,0 +1,1 @@
+"""The commands that both papers have: generate, evaluate, score and compare."""

@@ -1,0 +1,114 @@
+"""Any document as the text that a model gets."""
+
+import re
+import unicodedata
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+from seqco.app.documents.blocks import Prose
+from seqco.app.documents.limits import check_size, text_of
+from seqco.app.documents.markdown import read_markdown
+from seqco.app.documents.pdf import read_pdf
+from seqco.app.documents.plain import plain_prose
+from seqco.app.documents.rtf import read_rtf
+from seqco.app.documents.subtitles import read_subtitles
+from seqco.app.documents.web import read_web_page
+from seqco.app.documents.word import read_word
+from seqco.common.errors import UserError, check, explain, notice
+from seqco.common.reading.examples import Example
+from seqco.common.reading.kinds import kind_of, suffix_of
+from seqco.common.reading.lines import MAX_RECORD, TextFile
+
+READERS: dict[str, Callable[[TextFile], Prose]] = {
+    ".md": read_markdown,
+    ".markdown": read_markdown,
+    ".html": read_web_page,
+    ".htm": read_web_page,
+    ".xhtml": read_web_page,
+    ".docx": read_word,
+    ".pdf": read_pdf,
+    ".rtf": read_rtf,
+    ".srt": read_subtitles,
+    ".vtt": read_subtitles,
+}
+# BART has hardly seen these. It read "four out of the ﬁve" as "six".
+LIGATURES = {ord(ligature): unicodedata.normalize("NFKC", ligature) for ligature in "ﬀﬁﬂﬃﬄﬅﬆĲĳ"}
+UNSEEN = re.compile(
+    r"""  [\x00-\x08\x0b-\x1f\x7f-\x9f]   # control characters, but for tabs and line breaks
+        | [\xad\u200b\u2060\ufeff]        # soft hyphens, and spaces with no width
+        | [\ue000-\uf8ff]                 # icons, which mean something only in their own font
+        | [\ud800-\udfff\ufffe\uffff]     # what is no character
+    """,
+    re.VERBOSE,
+)
+MARKUP = re.compile(
+    r"""\s* (?: <!doctype[ ]html | <html
+              | \{\\rtf
+              | %PDF-
+              | WEBVTT
+              | \d+ \s+ \d+:\d\d:\d\d,\d+ [ ] --> )  # SRT
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def read_document(path: Path, encoding: str | None = None) -> Prose:
+    file = TextFile(path, encoding)
+    suffix = suffix_of(path)
+    if kind_of(path) == "other document":
+        cause = f"{file} is a {suffix} file, which we cannot read"
+        raise UserError(f"{cause}; save it as .docx, .pdf or .txt")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # those of libraries mean nothing to a user
+            text, terms = READERS.get(suffix, read_plain)(file)
+    except Exception as error:  # each library has errors of its own
+        if isinstance(error, UserError) or getattr(error, "filename", None):
+            raise
+        cause = f"{type(error).__name__}: {error}"[:200]
+        raise UserError(
+            f"{file} is damaged, or is no {suffix} file ({cause}); save it again"
+        ) from None
+
+    check_size(file, len(text), MAX_RECORD, "characters")
+    if suffix in READERS and path.stat().st_size:
+        check(text, f"{file} has no running text; if it is a scan, run OCR on it first")
+    return Prose(cleaned(text), tuple(cleaned(term) for term in terms))
+
+
+def read_plain(file: TextFile) -> Prose:
+    text = text_of(file)
+    check_no_markup(text, str(file))
+    return Prose(plain_prose(text))
+
+
+def cleaned(text: str) -> str:
+    text = UNSEEN.sub("", text.translate(LIGATURES))
+    return unicodedata.normalize("NFC", text)
+
+
+def check_no_markup(text: str, place: str) -> None:
+    fix = "save it under a name that ends in .html, .rtf, .pdf, .srt or .vtt"
+    check(not MARKUP.match(text), f"{place} is not plain text; {fix}")
+
+
+def loaded(example: Example, encoding: str | None, is_alone: bool = False) -> Example:
+    """The example with its document's text.
+
+    Among other documents, one that cannot be read is told of, and stays `unread`.
+    """
+    if example.unread is None:
+        return example
+    try:
+        source, terms = read_document(example.unread, encoding)
+    except (UserError, OSError) as error:
+        if is_alone:
+            raise
+        message = f"error: {explain(error)}"
+        if "--encoding" in message:
+            message += (
+                ". With --out, add --resume to that: it then applies only to the files that failed"
+            )
+        notice(message)
+        return example
+    return example._replace(source=source, terms=terms, unread=None)

@@ -1,0 +1,1 @@
+"""The table that `generate --out` writes."""
