@@ -1,4 +1,7 @@
-"""How the commands speak: a mistake is one line on standard error, and users' text is never a terminal escape."""
+"""How the commands speak.
+
+A mistake is one line on standard error, and a user's text is never a terminal escape.
+"""
 
 import errno
 import importlib
@@ -8,22 +11,40 @@ import re
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from types import ModuleType
 from typing import TextIO
 
 from tqdm import tqdm
 
-# Control characters, everything that some program takes for a line break, and what UTF-8 cannot encode.
-UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]+")
-OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory|size calculation overflowed")
-LOST_PEER = re.compile("(closed|reset) by peer|Connection closed|Broken pipe|Timed out waiting|NCCL communicator")
+UNPRINTABLE = re.compile(
+    r"""(?: [\x00-\x1f\x7f-\x9f]  # control characters
+          | [\u2028\u2029]        # what some programs take for a line break
+          | [\ud800-\udfff]       # what UTF-8 cannot encode
+        )+""",
+    re.VERBOSE,
+)
+# Torch raises a RuntimeError for both of these, so only its words tell them apart.
+OUT_OF_MEMORY = (
+    "out of memory",
+    "can't allocate memory",
+    "not enough memory",
+    "size calculation overflowed",
+)
+LOST_PEER = (
+    "closed by peer",
+    "reset by peer",
+    "Connection closed",
+    "Broken pipe",
+    "Timed out waiting",
+    "NCCL communicator",
+)
 
-told: set[str] = set()  # by this command, which may read a file twice
+told: set[str] = set()  # the notices that this command gives only once
 
 
 class UserError(ValueError):
-    """A mistake in a flag, file or checkpoint. The message names the cause and the fix."""
+    """A mistake in a flag, a file or a checkpoint. The message names the cause and the fix."""
 
 
 def check(condition: object, message: str) -> None:
@@ -35,11 +56,17 @@ def one_line(text: str) -> str:
     return UNPRINTABLE.sub(" ", text).strip()
 
 
+def is_first_process() -> bool:
+    return os.getenv("RANK", "0") == "0"
+
+
 def notice(message: str, once: bool = False) -> None:
     """Tell the user something, from one process only, without tearing a progress bar."""
-    if os.getenv("RANK", "0") != "0" or (once and message in told):
+    if not is_first_process():
         return
     if once:
+        if message in told:
+            return
         told.add(message)
     try:
         tqdm.write(one_line(message), file=sys.stderr)
@@ -47,29 +74,40 @@ def notice(message: str, once: bool = False) -> None:
         silence(sys.stderr)
 
 
+@contextmanager
+def muted() -> Iterator[None]:
+    """Wrap work that the user did not ask for, whose notices would only puzzle them."""
+    told_before = set(told)
+    with redirect_stderr(io.StringIO()):
+        yield
+    told.intersection_update(told_before)
+
+
 def silence(stream: TextIO) -> None:
     """Python would otherwise flush a closed pipe at exit, and fail again."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, stream.fileno())
 
 
 def progress_bar(unit: str, total: int | None, done: int = 0, hidden: bool = False) -> tqdm:
-    """Appears on a terminal, once work has taken a while."""
-    hidden = hidden or os.getenv("RANK", "0") != "0"
-    return tqdm(total=total, initial=done, unit=unit, leave=False, delay=2, disable=hidden or None)
+    """A bar that appears only on a terminal, once the work has taken two seconds."""
+    disable = True if hidden or not is_first_process() else None  # None asks for a terminal
+    return tqdm(total=total, initial=done, unit=unit, leave=False, delay=2, disable=disable)
 
 
-def optional(module: str, purpose: str, packages: str | None = None) -> ModuleType:
-    """Import a module of the `full` extra."""
+def optional(module: str, purpose: str, install: str = '-e ".[full]"') -> ModuleType:
+    """Import a module that is not required. Most are in the `full` extra."""
     try:
         return importlib.import_module(module)
     except ImportError:
-        packages = packages or module.partition(".")[0]
-        raise UserError(f"{purpose} needs {packages}: run `pip install {packages}`") from None
+        package, _, _ = module.partition(".")
+        fix = f"in the project's folder, run `pip install {install}`"
+        raise UserError(f"{purpose} needs {package}: {fix}") from None
 
 
 @contextmanager
-def one_line_errors(memory_flags: str) -> Iterator[None]:
-    """Wrap a whole command. Whatever is not the user's or the machine's fault keeps its traceback."""
+def one_line_errors(memory_fix: str) -> Iterator[None]:
+    """Wrap a whole command. An error that is our own fault keeps its traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     told.clear()
@@ -83,21 +121,31 @@ def one_line_errors(memory_flags: str) -> Iterator[None]:
     except KeyboardInterrupt:
         sys.exit(130)
     except (UserError, OSError, RuntimeError, MemoryError) as error:
-        if (message := explain(error, memory_flags)) is None:
+        message = explain(error, memory_fix)
+        if message is None:
             raise
         sys.exit(f"error: {one_line(message)}")
 
 
-def explain(error: Exception, memory_flags: str) -> str | None:
+def is_out_of_memory(error: Exception) -> bool:
+    return isinstance(error, MemoryError) or any(words in str(error) for words in OUT_OF_MEMORY)
+
+
+def explain(error: Exception, memory_fix: str = "") -> str | None:
+    """The cause and the fix, if the error is the user's or the machine's."""
     if isinstance(error, UserError):
         return str(error)
     if isinstance(error, OSError):
-        fix = "free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else "check the path"
-        return f"{error.filename or 'reading or writing'}: {error.strerror or error}; {fix} and try again"
-    if isinstance(error, MemoryError) or OUT_OF_MEMORY.search(str(error)):
-        return f"out of memory: {memory_flags}"
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        fix = "free some space" if is_full else "check the path"
+        place = error.filename or "reading or writing"
+        return f"{place}: {error.strerror or error}; {fix} and try again"
+    if is_out_of_memory(error):
+        return f"out of memory: {memory_fix}"
     if "no kernel image" in str(error):
-        return "this torch has no kernels for this GPU; install a build for an older CUDA, as a V100 needs"
-    if LOST_PEER.search(str(error)):
-        return "lost contact with another process: see its error, then start again (training: with --resume)"
+        fix = "install a build for an older CUDA, as a V100 needs"
+        return f"this torch has no kernels for this GPU; {fix}"
+    if any(words in str(error) for words in LOST_PEER):
+        fix = "see its error, then start again (training: with --resume)"
+        return f"lost contact with another process: {fix}"
     return None

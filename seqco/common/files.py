@@ -13,25 +13,48 @@ from seqco.common.errors import UserError, notice
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Write to the path that this gives. It is flushed to the disk and then renamed, so a crash leaves old or new."""
+    """Gives a temporary path for a file or a folder, which takes the place of `path` at the end.
+
+    So a crash leaves the old content or the new, and never half of it.
+    """
     place = path.resolve()
     partial = place.with_name(f".{place.name}.partial")
     try:
-        shutil.rmtree(partial, ignore_errors=True)  # a folder that a killed process left
+        remove(partial)  # a killed process may have left one
         yield partial
-        for written in partial.iterdir() if partial.is_dir() else [partial]:
-            with open(written, "r+b") as file:
-                os.fsync(file.fileno())
+        flush(partial)
         if place.is_dir() and partial.is_dir():  # an empty folder stays, as a shell may be in it
-            for written in list(partial.iterdir()):
-                shutil.move(written, place)
+            for file in list(partial.iterdir()):
+                shutil.move(file, place)
         else:
             os.replace(partial, place)
-    except (OSError, RuntimeError) as error:  # torch.save wraps a full disk in a RuntimeError
-        cause = getattr(error, "strerror", None) or getattr(error.__context__, "strerror", error)
-        raise UserError(f"could not write {path} ({cause}), so it is as it was; check the disk, then retry") from None
+    except (OSError, RuntimeError) as error:
+        fix = "check the disk, then retry"
+        message = f"could not write {path} ({cause_of(error)}), so it is as it was; {fix}"
+        raise UserError(message) from None
     finally:
-        shutil.rmtree(partial) if partial.is_dir() else partial.unlink(missing_ok=True)
+        remove(partial)
+
+
+def cause_of(error: Exception) -> str:
+    for candidate in (error, error.__context__):  # torch.save wraps a full disk in a RuntimeError
+        if isinstance(candidate, OSError) and candidate.strerror:
+            return candidate.strerror
+    return str(error)
+
+
+def flush(path: Path) -> None:
+    files = path.iterdir() if path.is_dir() else [path]
+    for name in files:
+        with open(name, "r+b") as file:
+            os.fsync(file.fileno())
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -44,11 +67,15 @@ def append(path: Path, content: bytes) -> None:
         with open(path, "ab") as file:
             file.write(content)
     except OSError as error:  # a failed write does not name its file
-        raise UserError(f"could not write {path} ({error.strerror}); check the disk, then add --resume") from None
+        fix = "check the disk, then add --resume"
+        raise UserError(f"could not write {path} ({error.strerror}); {fix}") from None
 
 
 def lock(path: Path, held: ExitStack) -> bool:
-    """False if another process has it. The system drops a lock when its process ends, so it is never stale."""
+    """Take a lock until `held` closes. Returns False if another process has it.
+
+    The system drops a lock when its process ends, so a lock is never stale.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         held.enter_context(FileLock(path, timeout=0, fallback_to_soft=False))

@@ -2,120 +2,150 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from seqco.common.errors import check, notice
-from seqco.common.settings import Reading
+from seqco.common.errors import UserError, check
+from seqco.common.reading.examples import Record, field_name
+from seqco.common.reading.options import FIELD_PAIRS, Wanted
 
-FIELD_PAIRS = [
-    ("article", "highlights"),
-    ("document", "summary"),
-    ("source", "target"),
-    ("text", "summary"),
-    ("dialogue", "summary"),
-    ("original", "compressed"),
-    ("sentence", "question"),
-    ("context", "question"),
-]
+Records = Iterator[tuple[str, Record]]  # each with its place, such as "line 7"
+
 ANSWER_FIELDS = ("answer", "answers")
-ONE_SUMMARY = ("summary", "highlights", "abstract")  # a list under one of these names is that summary's sentences
+NUMBERED_REFERENCE = re.compile(
+    r"""(summary|target|highlights|question|ref|reference)  # a usual name,
+        [ _.-]? \w? \d?                                     # perhaps with a letter or a number
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+LINK_OR_ID = re.compile(r"[!-~]{20,}")  # a long run of ASCII with no space
 
 
-@dataclass(frozen=True)
-class Wanted(Reading):
-    """What a command wants of a file, beyond what the flags say."""
+class Fields(NamedTuple):
+    source: str | None
+    references: list[str]
+    answer: str | None
 
-    answers: bool = False  # read a record's answer too, and what follows the last tab in a line of plain text
-    answer_field: str | None = None
-    needs_source: bool = True
-    finds_partners: bool = True  # x.source brings x.target along
-    every_row: bool = False  # keep a table's empty rows, and questions that have no answer
-    remembered: Mapping[str, Any] = field(default_factory=dict)  # a run's settings, whose field names count if they fit
-
-    def names(self, role: str) -> list[str]:
-        """Those that a flag gives for the source, target or answer, or else those that the run remembers."""
-        named = getattr(self, f"{role}_field") or (self.weigh_fields and self.remembered.get(f"{role}_field")) or ()
-        return [name.strip().casefold() for name in ([named] if isinstance(named, str) else named)]
-
-    def source_names(self) -> set[str]:
-        return {*self.names("source"), *(() if self.source_field else dict(FIELD_PAIRS))}
-
-    def known_names(self) -> set[str]:
-        return {*self.source_names(), *self.names("target"), *dict(FIELD_PAIRS).values()}
+    def in_use(self) -> list[str]:
+        return [name for name in (self.source, *self.references, self.answer) if name is not None]
 
 
-def choose_fields(sample: Sequence[Mapping[str, Any]], wanted: Wanted, file: str, place: str) -> tuple[Any, ...]:
-    """Of the source, the references and the answer: those that flags name, else usual names that leave no doubt."""
-    present = [key.strip().casefold() for key in sample[0]]
+def choose_fields(sample: Sequence[Record], wanted: Wanted, place: str) -> Fields:
+    """The fields that flags name, or else those with usual names, if that leaves no doubt."""
+    present = [field_name(key) for key in sample[0]]
     listing = f"{place}: the fields are {listed(sample[0])}"
 
-    def choose(role: str, usual: Iterable[str]) -> list[str]:
-        named = wanted.names(role)
-        missing = [name for name in named if name not in present]
-        absent = f"{listing}; --{role}-field {listed(missing)} is not among them"
-        check(not (missing and getattr(wanted, f"{role}_field")), absent)
-        options = named if named and not missing else [name for name in dict.fromkeys(usual) if name in present]
-        is_clear = (options is named or len(options) < 2) and all(present.count(name) == 1 for name in options)
-        check(is_clear, f"{listing}; several could be the {role}: choose by --{role}-field")
-        return options
+    # A source whose usual partner is there too comes before any other.
+    usual = [name for name in FIELD_PAIRS if name in present and FIELD_PAIRS[name] in present]
+    usual = [name for name in usual or FIELD_PAIRS if name not in wanted.names("target")]
+    source = first(choose("source", usual, present, wanted, listing))
+    if source is None and wanted.needs_source:
+        fix = "name yours with --source-field and --target-field (a table needs a header row)"
+        raise UserError(f"{listing}; {fix}")
 
-    pairs = [pair for pair in FIELD_PAIRS if pair[0] in present and pair[1] in present] or FIELD_PAIRS
-    source = next(iter(choose("source", (name for name, _ in pairs if name not in wanted.names("target")))), None)
-    unknown = f"{listing}; name yours with --source-field and --target-field (a table needs a header row)"
-    check(source is not None or not wanted.needs_source, unknown)
-    pairs = [pair for pair in pairs if pair[0] == source and pair[1] in present] or FIELD_PAIRS
-    targets = choose("target", (name for _, name in pairs if name != source)) or choose("target", ["references"])
-    answer = next(iter(choose("answer", ANSWER_FIELDS) if wanted.answers else []), None)
+    if source in FIELD_PAIRS and FIELD_PAIRS[source] in present:
+        usual = [FIELD_PAIRS[source]]
+    else:
+        usual = [name for name in FIELD_PAIRS.values() if name != source]
+    references = choose("target", usual, present, wanted, listing)
+    if not references:
+        references = choose("target", ["references"], present, wanted, listing)
 
-    unused = [name for name in present if name not in (source, answer, *targets)]
-    if source and source not in wanted.names("source") and wanted.needs_source and wanted.weigh_fields:
-        size = {name: sum(length(record.get(key)) for record in sample) for name, key in zip(present, sample[0])}
-        longest = max(unused, key=size.__getitem__, default=source)
-        # "source" is also the usual name for a publisher or a link.
-        is_publisher = source == "source" and 3 * size[source] < size[longest]
-        is_short = is_publisher or any(size[source] < size[name] for name in targets)
+    answer = None
+    if wanted.answers:
+        answer = first(choose("answer", ANSWER_FIELDS, present, wanted, listing))
+
+    fields = Fields(source, references, answer)
+    if wanted.needs_source and wanted.weigh_fields and source not in wanted.names("source"):
+        check_source_is_text(fields, sample, listing)
+    return fields
+
+
+def choose(
+    role: str, usual: Iterable[str], present: list[str], wanted: Wanted, listing: str
+) -> list[str]:
+    """The fields for one role: "source", "target" or "answer". There may be none."""
+    missing = [name for name in wanted.typed_names(role) if name not in present]
+    check(not missing, f"{listing}; --{role}-field {listed(missing)} is not among them")
+    doubt = f"{listing}; several could be the {role}: choose by --{role}-field"
+    chosen = wanted.names(role)
+    if not chosen or not set(chosen) <= set(present):  # a run's names need not fit this file
+        chosen = [name for name in dict.fromkeys(usual) if name in present]
+        check(len(chosen) < 2, doubt)
+    check(all(present.count(name) == 1 for name in chosen), doubt)
+    return chosen
+
+
+def first(names: list[str]) -> str | None:
+    return names[0] if names else None
+
+
+def check_source_is_text(fields: Fields, sample: Sequence[Record], listing: str) -> None:
+    """Refuse a source that was chosen by its name alone, if an unused field looks more like one."""
+    size = {}
+    for key in sample[0]:
+        size[field_name(key)] = sum(text_length(record.get(key)) for record in sample)
+    source = str(fields.source)
+    unused = [name for name in size if name not in fields.in_use()]
+    longest = max(unused, key=lambda name: size[name], default=source)
+    if size[longest] <= size[source]:
+        return
+    # "source" is also the usual name for a publisher or a link.
+    is_publisher = source == "source" and 3 * size[source] < size[longest]
+    is_under_reference = any(size[source] < size[name] for name in fields.references)
+    if is_publisher or is_under_reference:
         fix = f"give --source-field {longest[:30]}, or --source-field {source} if that is right"
-        check(not is_short or size[longest] <= size[source], f"{listing}; {source} is too short to be the text: {fix}")
-    taken = {"source": [source] if source else [], "reference": targets, "answer": [answer] if answer else []}
-    told = "; ".join(f"the {role} is {listed(names)}" for role, names in taken.items() if names)
-    if wanted.needs_source:
-        more = reference_flags([*targets, *unused]) if targets and not wanted.target_field else ""
-        notice(f"{file}: {told}" + f"; to add references, give {more}" * bool(more), once=True)
-    return source, targets, answer
+        raise UserError(f"{listing}; {source} is too short to be the text: {fix}")
 
 
-def is_one_reference(name: str, record: Mapping[str, Any], place: str) -> bool:
-    """Whether a list of several texts is the sentences of one reference, and not several references."""
-    is_several = name == "references" or (name == "target" and "paper_id" in record)  # the second is SciTLDR's layout
-    readings = "one reference in sentences (add --join-targets) or several references (add --no-join-targets)"
-    check(is_several or name in ONE_SUMMARY, f"{place}: the list in {name} could be {readings}")
-    return not is_several
-
-
-def length(value: Any) -> int:
-    """Of the running text in a value. A link, a number or an id has none."""
+def text_length(value: object) -> int:
+    """The characters of running text in a value. A link, a number or an id has none."""
     if isinstance(value, list):
         return sum(len(item) for item in value if type(item) is str)
-    return len(value) if type(value) is str and not re.fullmatch(r"[!-~]{20,}", value) else 0
+    if type(value) is str and not LINK_OR_ID.fullmatch(value):
+        return len(value)
+    return 0
+
+
+def describe(fields: Fields, record: Record, wanted: Wanted) -> str:
+    """What a command tells the user about its choice."""
+    parts = [f"the source is {listed([str(fields.source)])}"]
+    if fields.references:
+        parts.append(f"the reference is {listed(fields.references)}")
+    if fields.answer:
+        parts.append(f"the answer is {listed([fields.answer])}")
+    if fields.references and not wanted.target_field:
+        unused = [name for name in map(field_name, record) if name not in fields.in_use()]
+        flags = reference_flags([*fields.references, *unused])
+        if flags:
+            parts.append(f"to add references, give {flags}")
+    return "; ".join(parts)
 
 
 def listed(names: Iterable[str]) -> str:
+    """For a message. A file with no header row has whole texts for names."""
     return ", ".join(name[:30] for name in names)[:400]
+
+
+def count_known(keys: Iterable[str], names: Collection[str]) -> int:
+    return sum(field_name(key) in names for key in keys)
 
 
 def reference_flags(names: Iterable[str]) -> str:
     """The flags that take numbered columns, such as summary1 and summary2, as references."""
     groups: dict[str, list[str]] = {}
     for name in names:
-        if found := re.fullmatch(r"(?i)(summary|target|highlights|question|ref|reference)[ _.-]?\w?\d?", name):
+        found = NUMBERED_REFERENCE.fullmatch(name)
+        if found:
             groups.setdefault(found[1].lower(), []).append(name)
-    group = max(groups.values(), key=len, default=[])
-    return " ".join(f"--target-field {shlex.quote(name)}" for name in group if len(group) > 1)
+    largest = max(groups.values(), key=len, default=[])
+    if len(largest) < 2:
+        return ""
+    return " ".join(f"--target-field {shlex.quote(name)}" for name in largest)
 
 
-def how_to_name_references(record: Mapping[str, Any]) -> str:
+def how_to_name_references(record: Record) -> str:
     if not record:
         return "add one, or give two text files as SOURCES,TARGETS"
-    return f"the fields are {listed(record)}: fill it in, or give {reference_flags(record) or '--target-field'}"
+    flags = reference_flags(record) or "--target-field"
+    return f"the fields are {listed(record)}: fill it in, or give {flags}"

@@ -1,4 +1,7 @@
-"""JSON in any of its usual shapes, as a stream of records."""
+"""JSON in any of its usual shapes, as a stream of records.
+
+`names` are those that a record's fields are likely to have. They show which way round a shape is.
+"""
 
 import json
 import re
@@ -7,12 +10,21 @@ from itertools import chain, islice
 from typing import Any
 
 from seqco.common.errors import UserError, check, notice
+from seqco.common.reading.examples import Record
+from seqco.common.reading.fields import Records, count_known
 
-Records = Iterator[tuple[str, dict[str, Any]]]  # each with its place, such as "line 7"
+Names = Collection[str]
+Json = Any  # a user's value
 
 MAX_JSON = 200_000_000  # characters of a file that must be parsed whole
-STARTS_JSON = re.compile(r'\s*(\[\s*)?\{\s*("[^"]*"\s*:|\}|$)|\s*\[\s*$')
-SPACE = re.compile(r"\s*")
+STARTS_JSON = re.compile(
+    r"""  \s* (\[\s*)? \{ \s*          # an object, perhaps in a list,
+          ( "[^"]*" \s* : | \} | $ )   #   and then its first key, its end or the line's end
+        | \s* \[ \s* $                 # a list that goes on in the next line
+    """,
+    re.VERBOSE,
+)
+NOT_SPACE = re.compile(r"\S")
 
 
 class Number(str):
@@ -22,120 +34,208 @@ class Number(str):
 DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, strict=False)
 
 
-def json_records(file: str, lines: Iterable[str], names: Collection[str], is_json_lines: bool) -> Records:
-    """`names` are those that a field of a record is likely to have. They show which way round a shape is."""
+def json_records(file: str, lines: Iterable[str], names: Names, is_json_lines: bool) -> Records:
     values = json_values(file, lines)
-    head = list(islice(values, 1))
-    if head and not is_json_lines and isinstance(whole := head[0][1], dict):
-        rows = as_rows(whole, names)
-        head += islice(values, int(rows is not whole))  # only a file's one value can be a whole table
-        if rows is not whole and len(head) == 1:
-            head = [(head[0][0], rows)]
-            if is_all(list, list(whole.values())) and has(whole, names):
-                notice(f"{file}: reading its lists as columns; for one record of lists, put it inside [ ]", once=True)
-    for place, value in chain(head, values):
+    if not is_json_lines:
+        values = with_whole_table(file, values, names)
+    for place, value in values:
         yield from unpack(value, names, file, place)
 
 
-def json_values(file: str, lines: Iterable[str]) -> Iterator[tuple[str, Any]]:
-    """A value on each line; or, if the first does not fit on its line, values that are laid out freely."""
-    numbered, is_first = enumerate(lines, 1), True
-    for number, line in numbered:
+def json_values(file: str, lines: Iterable[str]) -> Iterator[tuple[str, Json]]:
+    """A value on each line. If the first does not fit on its line, values laid out freely."""
+    lines = iter(lines)
+    is_first = True
+    for number, line in enumerate(lines, start=1):
         if not line.strip():
             continue
         try:
-            values = list(parsed(line, file, number))
+            values = list(parse(line, file, number))
         except UserError:
             if not is_first:
                 raise
-            parts, size = [line], 0
-            for _, later in numbered:
-                parts.append(later)
-                size += len(later) + 1
-                check(size <= MAX_JSON, f"{file} is over the limit of {MAX_JSON:,} characters of JSON; use JSON Lines")
-            values = list(parsed("\n".join(parts), file, number))
+            values = list(parse(joined(file, chain([line], lines)), file, number))
         is_first = False
         yield from values
 
 
-def parsed(text: str, file: str, first_line: int) -> Iterator[tuple[str, Any]]:
-    start, end, line = 0, 0, first_line
+def joined(file: str, lines: Iterable[str]) -> str:
+    too_large = f"{file} is over the limit of {MAX_JSON:,} characters of JSON; use JSON Lines"
+    kept = []
+    size = 0
+    for line in lines:
+        kept.append(line)
+        size += len(line) + 1
+        check(size <= MAX_JSON, too_large)
+    return "\n".join(kept)
+
+
+def parse(text: str, file: str, first_line: int) -> Iterator[tuple[str, Json]]:
+    """The values in a text, each with the line on which it starts."""
+    line = first_line
+    start = 0
+    found = NOT_SPACE.search(text)
     try:
-        while (after := SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
-            start, line = after, line + text.count("\n", start, after)
+        while found:
+            line += text.count("\n", start, found.start())
+            start = found.start()
             value, end = DECODER.raw_decode(text, start)
             yield f"line {line}", value
+            found = NOT_SPACE.search(text, end)
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
-        raise UserError(f"{file}, line {line}: broken JSON ({error.msg}, column {error.colno}); repair it") from None
+        cause = f"broken JSON ({error.msg}, column {error.colno})"
+        raise UserError(f"{file}, line {line}: {cause}; repair it") from None
     except RecursionError:
         raise UserError(f"{file}, line {line}: JSON nested too deeply; flatten it") from None
 
 
-def as_rows(value: dict[str, Any], names: Collection[str]) -> Any:
-    """A table that is kept in one object, as a list of records. Any other object comes back as it is."""
-    parts = list(value.values())
-    if is_all(list, [value.get("columns"), value.get("data")]) and is_all(list, value["data"]):  # pandas' "split"
-        if all(len(row) == len(value["columns"]) for row in value["data"]):
-            return [dict(zip(map(str, value["columns"]), row)) for row in value["data"]]
-    elif not has(value, names):
-        if is_all(dict, parts) and has(parts[0], names):  # records under their ids
-            return [{"id": key} | record for key, record in value.items()]
-        lists = [part for key, part in value.items() if is_records(part, names) and key != "answers"]
-        if len(lists) == 1:  # the records beside a licence, a version or the like
-            return lists[0]
-    if is_all(list, parts) and len(set(map(len, parts))) == 1 and has(value, names):  # columns
-        return [dict(zip(value, row)) for row in zip(*parts)]
-    if is_all(dict, parts) and all(column.keys() == parts[0].keys() for column in parts):  # pandas' default
-        if has(value, names) or all(map(str.isdigit, parts[0])):
-            return [{name: column[key] for name, column in value.items()} for key in parts[0]]
-        return [{"id": key} | record for key, record in value.items()]
-    return value
+def with_whole_table(
+    file: str, values: Iterator[tuple[str, Json]], names: Names
+) -> Iterator[tuple[str, Json]]:
+    """If the file's only value is an object that holds a whole table, give its rows instead."""
+    head = list(islice(values, 1))
+    if not head or not isinstance(head[0][1], dict):
+        return chain(head, values)
+    place, whole = head[0]
+    rows = as_rows(whole, names)
+    if rows is None:
+        return chain(head, values)
+    second = list(islice(values, 1))
+    if second:
+        return chain(head, second, values)
+    if is_list_of(list, list(whole.values())) and has(whole, names):
+        fix = "for one record of lists, put it inside [ ]"
+        notice(f"{file}: reading its lists as columns; {fix}", once=True)
+    return iter([(place, rows)])
 
 
-def unpack(value: Any, names: Collection[str], file: str, place: str) -> Records:
-    """The records in an object or in a list of them, either of which may be in SQuAD's layout."""
-    if isinstance(value, dict) and is_records(value.get("data"), names) and count_known(value, names) < 2:
-        value = value["data"]
-    is_list = isinstance(value, list)
-    for number, item in enumerate(value if is_list else [value], 1):
-        item_place = f"record {number}" if is_list else place
-        item = {"text": item} if is_list and type(item) is str else item
-        if not isinstance(item, dict):
-            raise UserError(f'{file}, {item_place}: expected an object such as {{"source": ..., "target": ...}}')
-        yield from squad_questions(item, file, item_place) if is_squad(item) else [(item_place, item)]
+def as_rows(table: Record, names: Names) -> list[Record] | None:
+    """The records of a table that is kept in one object, or None if this is no table."""
+    for shape in (split_layout, records_under_ids, lone_list, columns_as_lists, columns_as_objects):
+        rows = shape(table, names)
+        if rows is not None:
+            return rows
+    return None
 
 
-def is_all(kind: type, values: Any) -> bool:
-    return isinstance(values, list) and bool(values) and all(isinstance(value, kind) for value in values)
+def split_layout(table: Record, names: Names) -> list[Record] | None:
+    """{"columns": ["text", ...], "data": [["...", ...], ...]}, which pandas calls "split"."""
+    columns = table.get("columns")
+    rows = table.get("data")
+    if not isinstance(columns, list) or not isinstance(rows, list) or not is_list_of(list, rows):
+        return None
+    if any(len(row) != len(columns) for row in rows):
+        return None
+    keys = [str(column) for column in columns]
+    return [dict(zip(keys, row)) for row in rows]
 
 
-def count_known(keys: Iterable[str], names: Collection[str]) -> int:
-    return sum(key.strip().casefold() in names for key in keys)
+def records_under_ids(table: Record, names: Names) -> list[Record] | None:
+    """{"a1": {"text": ...}, "a2": {"text": ...}}"""
+    records = list(table.values())
+    if has(table, names) or not is_list_of(dict, records) or not has(records[0], names):
+        return None
+    return with_ids(table)
 
 
-def has(record: dict[str, Any], names: Collection[str]) -> bool:
+def lone_list(table: Record, names: Names) -> list[Record] | None:
+    """{"licence": ..., "examples": [{"text": ...}, ...]}"""
+    lists = [value for key, value in table.items() if key != "answers" and is_records(value, names)]
+    if has(table, names) or len(lists) != 1:
+        return None
+    return lists[0]
+
+
+def columns_as_lists(table: Record, names: Names) -> list[Record] | None:
+    """{"text": ["...", ...], "summary": ["...", ...]}"""
+    columns = list(table.values())
+    if not has(table, names) or not is_list_of(list, columns):
+        return None
+    if any(len(column) != len(columns[0]) for column in columns):
+        return None
+    return [dict(zip(table, row)) for row in zip(*columns)]
+
+
+def columns_as_objects(table: Record, names: Names) -> list[Record] | None:
+    """{"text": {"0": "...", ...}, "summary": {"0": "...", ...}}, which is pandas' default."""
+    columns = list(table.values())
+    if not is_list_of(dict, columns):
+        return None
+    index = columns[0].keys()
+    if any(column.keys() != index for column in columns):
+        return None
+    if not has(table, names) and not all(key.isdigit() for key in index):
+        return with_ids(table)  # they are records after all, with names that we do not know
+    rows: list[Record] = []
+    for key in index:
+        rows.append({name: column[key] for name, column in table.items()})
+    return rows
+
+
+def with_ids(table: Record) -> list[Record]:
+    return [{"id": key} | record for key, record in table.items()]
+
+
+def unpack(value: Json, names: Names, file: str, place: str) -> Records:
+    """The records in an object or in a list. Either may be in SQuAD's layout."""
+    if isinstance(value, dict) and is_records(value.get("data"), names):
+        is_record_itself = count_known(value, names) >= 2
+        if not is_record_itself:
+            value = value["data"]
+    if not isinstance(value, list):
+        yield from unpack_item(value, file, place)
+        return
+    for number, item in enumerate(value, start=1):
+        if type(item) is str:
+            item = {"text": item}
+        yield from unpack_item(item, file, f"record {number}")
+
+
+def unpack_item(item: Json, file: str, place: str) -> Records:
+    if not isinstance(item, dict):
+        expected = 'an object such as {"source": ..., "target": ...}'
+        raise UserError(f"{file}, {place}: expected {expected}")
+    if is_squad(item):
+        yield from squad_questions(item, file, place)
+    else:
+        yield place, item
+
+
+def is_list_of(kind: type, values: Json) -> bool:
+    """An empty list is a list of nothing."""
+    if not isinstance(values, list) or not values:
+        return False
+    return all(isinstance(value, kind) for value in values)
+
+
+def has(record: Record, names: Names) -> bool:
     return count_known(record, names) > 0
 
 
-def is_records(value: Any, names: Collection[str]) -> bool:
-    return is_all(dict, value) and (has(value[0], names) or is_squad(value[0]))
+def is_records(value: Json, names: Names) -> bool:
+    return is_list_of(dict, value) and (has(value[0], names) or is_squad(value[0]))
 
 
-def is_squad(item: dict[str, Any]) -> bool:
+def is_squad(item: Record) -> bool:
+    """Whether it is one of SQuAD's articles or paragraphs."""
     paragraphs = item.get("paragraphs", [item])
-    return (
-        "qas" in paragraphs[0]
-        if is_all(dict, paragraphs)
-        else item.keys() == {"title", "paragraphs"} and not paragraphs
-    )
+    if is_list_of(dict, paragraphs):
+        return "qas" in paragraphs[0]
+    return not paragraphs and item.keys() == {"title", "paragraphs"}
 
 
-def squad_questions(article: dict[str, Any], file: str, place: str) -> Records:
+def squad_questions(article: Record, file: str, place: str) -> Records:
     try:
         for paragraph in article.get("paragraphs", [article]):
-            for number, asked in enumerate(paragraph["qas"], 1):
-                record = {"id": asked.get("id", number), "context": paragraph["context"]}
-                yield f"{place}, question {record['id']}", record | {key: asked[key] for key in ("question", "answers")}
+            for number, asked in enumerate(paragraph["qas"], start=1):
+                record = {
+                    "id": asked.get("id", number),
+                    "context": paragraph["context"],
+                    "question": asked["question"],
+                    "answers": asked["answers"],
+                }
+                yield f"{place}, question {record['id']}", record
     except (KeyError, TypeError, AttributeError):
-        raise UserError(f"{file}, {place}: not SQuAD's layout, which has context, qas, question and answers") from None
+        layout = "SQuAD's layout, which has context, qas, question and answers"
+        raise UserError(f"{file}, {place}: not {layout}") from None

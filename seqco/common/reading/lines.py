@@ -8,22 +8,28 @@ import re
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack, contextmanager
+from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TextIO, cast
 
 from seqco.common.errors import UserError, check
 
 STDIN = Path("-")
 MAX_RECORD = 10_000_000  # characters
-MAX_EXPANSION = 100  # gzip shrinks real text about threefold
-NOT_TEXT = re.compile("[\x00\udc80-\udcff]")  # a NUL, or what "surrogateescape" makes of a byte that it cannot decode
-MARKS = codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE
-FIX = "give the file's encoding, as in --encoding cp1252 for Excel's plain CSV, or save it as UTF-8"
+MAX_EXPANSION = 100  # of a compressed file. Real text shrinks about threefold
+GZIP_START = b"\x1f\x8b"
+BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+# A NUL, or what "surrogateescape" makes of a byte that it cannot decode.
+NOT_TEXT = re.compile("[\x00\udc80-\udcff]")
+ENCODING_FIX = (
+    "give the file's encoding, as in --encoding cp1252 for Excel's plain CSV, or save it as UTF-8"
+)
 
 
-def suffix_of(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+def most_unpacked(path: Path) -> int:
+    """The most bytes that a compressed file may unpack to."""
+    return max(MAX_RECORD, MAX_EXPANSION * path.stat().st_size)
 
 
 class TextFile(NamedTuple):
@@ -34,42 +40,70 @@ class TextFile(NamedTuple):
     def __str__(self) -> str:
         return "standard input" if self.path == STDIN else str(self.path)
 
+    @contextmanager
+    def opened(self) -> Iterator[io.BufferedReader]:
+        """The file's bytes, unpacked if they are gzip's."""
+        with ExitStack() as stack:
+            if self.path == STDIN:
+                file = cast(io.BufferedReader, sys.stdin.buffer)
+            else:
+                file = stack.enter_context(open(self.path, "rb"))
+            try:
+                yield self.unzipped(file) if file.peek(2).startswith(GZIP_START) else file
+            except (EOFError, zlib.error, gzip.BadGzipFile):
+                fix = "fetch or compress it again"
+                raise UserError(f"{self} is a damaged or unfinished gzip file; {fix}") from None
+
+    def unzipped(self, file: io.BufferedReader) -> io.BufferedReader:
+        is_file = file.seekable() and self.path != STDIN
+        check(is_file, "a pipe cannot carry gzip: name the file, or unpack it with zcat")
+        content = gzip.GzipFile(fileobj=file)
+        content.seek(most_unpacked(self.path))  # this unpacks, and keeps nothing
+        too_large = f"{self} unpacks to over {MAX_EXPANSION} times its size"
+        check(not content.read(1), f"{too_large}; if that is right, gunzip it")
+        content.seek(0)
+        return cast(io.BufferedReader, content)
+
     def lines(self, limit: int = MAX_RECORD, plain: bool = False) -> Iterator[str]:
         """The lines, without their ends. Only LF and CRLF end a line: a bare CR or U+2028 is text.
 
-        In a file with no LF at all, as Excel for the Mac writes, CRs end the lines. In `plain` text that is unclear.
+        Excel for the Mac writes no LF at all, and then CRs end the lines. In `plain` text that is
+        unclear, so it is an error.
         """
-        number = 0
-        with nullcontext(sys.stdin.buffer) if self.path == STDIN else open(self.path, "rb") as file:
-            try:
-                content = self.unzipped(file)
-                start = content.peek(4)[:4]
-                named = None if self.heed_bom and start.startswith(MARKS) else self.encoding
-                encoding, name = named or json.detect_encoding(start), named or "UTF-8"
-                text = io.TextIOWrapper(content, encoding, "surrogateescape", newline="\n")
-                for number, raw in enumerate(iter(lambda: text.readline(limit + 2), ""), 1):
-                    line = raw.rstrip("\r\n").removeprefix("\ufeff")  # joined files have a mark at each seam
-                    if len(raw) > limit + 1:
-                        raise UserError(f"{self}, line {number}: over the limit of {limit:,} characters; split it")
-                    if found := NOT_TEXT.search(line):
-                        cause = "a NUL character, so not" if found[0] == "\0" else "not"
-                        raise UserError(f"{self}, line {number}: {cause} {name} text; {FIX}")
-                    if number == 1 and "\r" in line and not raw.endswith("\n"):
-                        check(not plain, f"{self} has CRs and no LF, so its lines are unclear; save it with LF ends")
-                        yield from line.split("\r")
-                    else:
-                        yield line
-            except UnicodeError:
-                raise UserError(f"{self}, after line {number}: broken {encoding.upper()}; {FIX}") from None
-            except (EOFError, zlib.error, gzip.BadGzipFile):
-                raise UserError(f"{self} is a damaged or unfinished gzip file; fetch or compress it again") from None
+        with self.opened() as content:
+            start = content.peek(4)[:4]
+            named = self.encoding
+            if self.heed_bom and start.startswith(BYTE_ORDER_MARKS):
+                named = None
+            encoding = named or json.detect_encoding(start)
+            text = io.TextIOWrapper(content, encoding, "surrogateescape", newline="\n")
+            for number in count(1):
+                raw = self.read_line(text, number, limit, named or "UTF-8")
+                if not raw:
+                    return
+                # Files that were joined have a byte-order mark at each seam.
+                line = raw.rstrip("\r\n").removeprefix("\ufeff")
+                is_whole_file = number == 1 and not raw.endswith("\n")
+                if is_whole_file and "\r" in line:
+                    unclear = f"{self} has CRs and no LF, so its lines are unclear"
+                    check(not plain, f"{unclear}; save it with LF ends")
+                    yield from line.split("\r")
+                else:
+                    yield line
 
-    def unzipped(self, file: Any) -> Any:
-        if not file.peek(2).startswith(b"\x1f\x8b"):
-            return file
-        check(file.seekable() and self.path != STDIN, "a pipe cannot carry gzip: name the file, or unpack it with zcat")
-        file = gzip.GzipFile(fileobj=file)
-        file.seek(max(MAX_RECORD, MAX_EXPANSION * self.path.stat().st_size))  # unpacks without keeping anything
-        check(not file.read(1), f"{self} unpacks to over {MAX_EXPANSION} times its size; if that is right, gunzip it")
-        file.seek(0)
-        return file
+    def read_line(self, text: TextIO, number: int, limit: int, expected: str) -> str:
+        try:
+            raw = text.readline(limit + 2)
+        except UnicodeError:
+            cause = f"broken {text.encoding.upper()}"
+            raise UserError(f"{self}, after line {number - 1}: {cause}; {ENCODING_FIX}") from None
+        if len(raw) > limit + 1:
+            cause = f"over the limit of {limit:,} characters"
+            raise UserError(f"{self}, line {number}: {cause}; split it")
+        found = NOT_TEXT.search(raw)
+        if found:
+            cause = f"not {expected} text"
+            if found[0] == "\0":
+                cause = f"a NUL character, so {cause}"
+            raise UserError(f"{self}, line {number}: {cause}; {ENCODING_FIX}")
+        return raw

@@ -1,241 +1,233 @@
-"""The one scorer: ROUGE from rouge-score and BLEU from sacrebleu, with bootstrap intervals and a paired test."""
+"""The one scorer: ROUGE from rouge-score and BLEU from sacrebleu, with bootstrap intervals.
+
+A system's `statistics` have a row for each example: its four ROUGE scores, and then the ten counts
+that corpus BLEU adds up. Any resample of the examples can be scored from those rows alone.
+"""
 
 import hashlib
 import json
-import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from importlib.metadata import version
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import regex
 
-from seqco.common.errors import UserError, check, notice
 from seqco.common.reading.examples import Example
-from seqco.common.reading.fields import how_to_name_references
-from seqco.common.reading.sentences import split_sentences
+from seqco.common.scoring.texts import (
+    UNSPACED_CHARACTER,
+    WORDS,
+    RougeWords,
+    alphabet_of,
+    is_latin,
+    normalized,
+    spaced,
+)
+
+Report = dict[str, Any]  # the JSON object that a command prints
+Totals = Callable[[np.ndarray], np.ndarray]  # from statistics to the five METRICS
 
 ROUGES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 METRICS = (*ROUGES, "bleu")
-MAX_WORDS = 3000  # of a scored text: ROUGE-L costs the product of the two lengths
 RESAMPLES = 1000
-ONE_RUN = "one run a side cannot speak of seeds: p counts the examples alone, and another seed may differ as much"
-
-UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"  # scripts with no spaces
-WORDS = {
-    "ascii": regex.compile("[a-z0-9]+"),  # rouge-score's own rule
-    "unicode": regex.compile(rf"(?V1)[{UNSPACED}]|[\p{{L}}\p{{M}}\p{{N}}--[{UNSPACED}]]+"),
-}
-FOREIGN = regex.compile(r"(?V1)[\p{L}\p{M}\p{Nd}--\p{ASCII}]")
-UNSPACED_CHARACTER = regex.compile(f"[{UNSPACED}]")
-BLEU_TOKENS = {"ascii": "13a", "unicode": "intl"}
-INVISIBLE = regex.compile(r"[\xad\u200b\u200e\u200f\u2060\ufeff]")  # soft hyphens, zero-width spaces and the like
-BREAKS = regex.compile(r"(?i)</?s>|<br ?/?>|<::::>")  # text to a model; but in a scored text, marks like <q>
 
 
-def normalized(text: str) -> str:
-    """The one spelling in which a text is scored: NFC, a sentence on each line, and no marks between them."""
-    text = unicodedata.normalize("NFC", INVISIBLE.sub("", text))
-    return "\n".join(split_sentences(BREAKS.sub("\n", text)))
+class ScoredRun(TypedDict):
+    """What `compare` needs of one run."""
 
-
-def alphabet_of(references: Sequence[str]) -> str:
-    """Chosen by an example's own references, so that every system is tokenised alike. One accent leaves it English."""
-    return "unicode" if any(len(FOREIGN.findall(text)) > len(text) / 50 for text in references) else "ascii"
-
-
-def spaced(text: str) -> str:
-    """In a script without spaces, each character counts as a word."""
-    return UNSPACED_CHARACTER.sub(r" \g<0> ", text)
-
-
-class RougeWords:
-    """rouge-score's tokeniser, with the stemmer cached and a rule for other alphabets, which it would erase."""
-
-    def __init__(self, alphabet: str) -> None:
-        from nltk.stem.porter import PorterStemmer
-
-        self.pattern, self.stem = WORDS[alphabet], lru_cache(2**18)(PorterStemmer().stem)
-
-    def tokenize(self, text: str) -> list[str]:
-        words = self.pattern.findall(text.lower())
-        return [self.stem(word) if len(word) > 3 and word.isascii() else word for word in words]
+    test_set: str  # the scorer's digest
+    tokenized: bool
+    examples: list[list[float]]  # the statistics
 
 
 @dataclass
 class Scorer:
-    """Scores systems against one set of references. Each example has one reference or several."""
+    """Scores systems against one set of references. An example has one reference or several."""
 
     references: Sequence[Sequence[str]]
-    tokenized: bool = False  # BLEU as on SeqCopyNet's poster: the tokens as they are, and no smoothing
-    limited_recall: bool = False  # ROUGE as for NYT: recall, with the output cut to its reference's length
+    tokenized: bool = False  # BLEU as on SeqCopyNet's poster: tokens as they are, and no smoothing
+    limited_recall: bool = False  # ROUGE as for NYT: recall, with the output cut to its reference
     sources: Sequence[str] = ()  # for the share of novel n-grams
 
     def __post_init__(self) -> None:
         self.references = [list(map(normalized, texts)) for texts in self.references]
-        self.alphabets = list(map(alphabet_of, self.references))
+        self.alphabets = [alphabet_of(texts) for texts in self.references]
+        self.bleu_tokenizers = [self.bleu_tokenizer(texts) for texts in self.references]
+
+    def bleu_tokenizer(self, references: Sequence[str]) -> str:
+        """sacrebleu's default, 13a, knows only the punctuation of the Latin alphabet."""
+        if self.tokenized:
+            return "none"
+        if alphabet_of(references) == "ascii" or is_latin(references):
+            return "13a"
+        return "intl"
 
     def prepared(self, outputs: Sequence[str]) -> Sequence[str]:
-        return list(map(normalized, outputs))
-
-    def bleu_tokens(self, alphabet: str) -> str:
-        return "none" if self.tokenized else BLEU_TOKENS[alphabet]
+        return [normalized(output) for output in outputs]
 
     def statistics(self, outputs: Sequence[str]) -> np.ndarray:
-        """(N, 14): for each output, its four ROUGE scores and the ten counts that corpus BLEU adds up."""
+        """(examples, 14)."""
         from rouge_score.rouge_scorer import RougeScorer
         from sacrebleu.metrics import BLEU
 
-        rouges = {alphabet: RougeScorer(ROUGES, tokenizer=RougeWords(alphabet)) for alphabet in WORDS}
-        # Neither of the last two flags changes a count.
-        bleus = {name: BLEU(tokenize=self.bleu_tokens(name), effective_order=True, force=True) for name in WORDS}
+        rouges = {name: RougeScorer(ROUGES, tokenizer=RougeWords(name)) for name in WORDS}
+        bleus = {}
+        for name in set(self.bleu_tokenizers):  # the last two options only silence warnings
+            bleus[name] = BLEU(tokenize=name, effective_order=True, force=True)
+
         rows = []
-        for output, references, alphabet in zip(self.prepared(outputs), self.references, self.alphabets, strict=True):
+        pairs = zip(self.prepared(outputs), self.references, strict=True)
+        for index, (output, references) in enumerate(pairs):
+            alphabet = self.alphabets[index]
             if alphabet == "unicode":
-                output, references = spaced(output), list(map(spaced, references))
-            best = np.max([self.rouge(rouges[alphabet], output, reference) for reference in references], axis=0)
-            output, *references = (" ".join(text.split()) for text in (output, *references))
-            counted = bleus[alphabet].sentence_score(output, references)
-            rows.append([*best, *counted.counts, *counted.totals, counted.sys_len, counted.ref_len])
+                output = spaced(output)
+                references = [spaced(text) for text in references]
+            each = [self.rouge(rouges[alphabet], output, text) for text in references]
+            counts = bleu_counts(bleus[self.bleu_tokenizers[index]], output, references)
+            rows.append([*np.max(each, axis=0), *counts])
         return np.array(rows)
 
     def rouge(self, rouge: Any, output: str, reference: str) -> list[float]:
-        if self.limited_recall:
-            output = "".join(regex.findall(r"\S+\s*", output)[: len(reference.split())])
-        found = rouge.score(reference, output)
-        return [100 * (found[name].recall if self.limited_recall else found[name].fmeasure) for name in ROUGES]
+        if not self.limited_recall:
+            found = rouge.score(reference, output)
+            return [100 * found[name].fmeasure for name in ROUGES]
+        words = regex.findall(r"\S+\s*", output)  # with their spaces, to keep the line breaks
+        found = rouge.score(reference, "".join(words[: len(reference.split())]))
+        return [100 * found[name].recall for name in ROUGES]
 
     def totals(self, statistics: np.ndarray) -> np.ndarray:
         """(5,): the METRICS of a whole set of examples."""
         from sacrebleu.metrics import BLEU
 
-        counts = [int(count) for count in statistics[:, 4:].sum(0)]
-        smoothing = "none" if self.tokenized else "exp"
-        bleu = BLEU.compute_bleu(counts[:4], counts[4:8], counts[8], counts[9], smooth_method=smoothing)
-        return np.array([*statistics[:, :4].mean(0), min(bleu.score, 100)])
+        rouges = statistics[:, :4].mean(axis=0)
+        counts = statistics[:, 4:].sum(axis=0).astype(int).tolist()
+        bleu = BLEU.compute_bleu(
+            correct=counts[:4],
+            total=counts[4:8],
+            sys_len=counts[8],
+            ref_len=counts[9],
+            smooth_method="none" if self.tokenized else "exp",
+        )
+        return np.array([*rouges, min(bleu.score, 100)])
 
     def scores(self, outputs: Sequence[str]) -> dict[str, float]:
         return by_metric(self.totals(self.statistics(outputs)))
 
     def digest(self) -> str:
-        """Of the references and the way of scoring."""
-        return hashlib.sha256(json.dumps([self.references, self.limited_recall]).encode()).hexdigest()
+        """Equal for two scorers whose statistics can be compared."""
+        content: list[object] = [self.references, self.limited_recall]
+        if ("unicode", "13a") in zip(self.alphabets, self.bleu_tokenizers):
+            content.append("13a")  # a stored run may have scored accented text by "intl"
+        return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
-    def record(self, outputs: Sequence[str]) -> dict[str, Any]:
-        """What `compare` needs of one run."""
-        return {"test_set": self.digest(), "tokenized": self.tokenized, "examples": self.statistics(outputs).tolist()}
+    def record(self, outputs: Sequence[str]) -> ScoredRun:
+        statistics = self.statistics(outputs).tolist()
+        return ScoredRun(test_set=self.digest(), tokenized=self.tokenized, examples=statistics)
 
-    def report(self, outputs: Sequence[str], against: Sequence[str] | None = None) -> dict[str, Any]:
-        """Scores with 95% intervals, and a two-sided paired bootstrap test against a second system's outputs."""
-        statistics, outputs = self.statistics(outputs), self.prepared(outputs)
-        scores, samples = self.totals(statistics), resampled(statistics, self.totals)
-        report = by_metric(scores) | {"n": len(outputs), "intervals": intervals(samples)}
+    def report(self, outputs: Sequence[str], against: Sequence[str] | None = None) -> Report:
+        """The scores with their 95% intervals, and a test against a second system's outputs."""
+        statistics = self.statistics(outputs)
+        scores = self.totals(statistics)
+        samples = resampled(statistics, self.totals)
+        report = by_metric(scores)
+        report["n"] = len(outputs)
+        report["intervals"] = intervals(samples)
         if against is not None:
-            other = self.statistics(against)
-            difference, differences = scores - self.totals(other), samples - resampled(other, self.totals)
-            # The differences are centred on 0, as if none were real.
-            p = ((abs(differences - difference) >= abs(difference)).sum(0) + 1) / (RESAMPLES + 1)
-            report["against"] = by_metric(self.totals(other)) | {
-                "difference": by_metric(difference),
-                "intervals": intervals(differences),
-                "p": by_metric(p),
-            }
+            report["against"] = self.paired_test(scores, samples, against)
+
+        outputs = self.prepared(outputs)
         if any(self.sources):
             report["novel_ngrams"] = self.novel_ngrams(outputs)
-        return report | {
-            "output_words": float(np.mean([len(spaced(output).split()) for output in outputs])),
-            "reference_words": float(np.mean([len(spaced(texts[0]).split()) for texts in self.references])),
-            "empty_outputs": sum(not output.strip() for output in outputs),
-            "signature": self.signature(),
-        }
+        report["output_words"] = mean_words(outputs)
+        report["reference_words"] = mean_words([texts[0] for texts in self.references])
+        report["empty_outputs"] = sum(not output.strip() for output in outputs)
+        report["signature"] = self.signature()
+        return report
+
+    def paired_test(self, scores: np.ndarray, samples: np.ndarray, other: Sequence[str]) -> Report:
+        """A two-sided paired bootstrap test of our `scores` and `samples` against other outputs."""
+        statistics = self.statistics(other)
+        other_scores = self.totals(statistics)
+        difference = scores - other_scores
+        differences = samples - resampled(statistics, self.totals)  # (RESAMPLES, 5)
+        by_chance = differences - difference  # centred on 0, as if no difference were real
+        as_large = (abs(by_chance) >= abs(difference)).sum(axis=0)
+        report = by_metric(other_scores)
+        report["difference"] = by_metric(difference)
+        report["intervals"] = intervals(differences)
+        report["p"] = by_metric((as_large + 1) / (RESAMPLES + 1))
+        return report
 
     def signature(self) -> str:
-        alphabets, measure = sorted(set(self.alphabets)), "limited-recall" if self.limited_recall else "f1"
-        tokens = "+".join(dict.fromkeys(map(self.bleu_tokens, alphabets)))
+        """The versions and settings to quote with a score."""
+        data = f"n:{len(self.references)} refs:{max(map(len, self.references))}"
+
+        measure = "limited-recall" if self.limited_recall else "f1"
+        alphabets = "+".join(sorted(set(self.alphabets)))
+        rouge = f"rouge-score {version('rouge-score')} {measure} stem:porter tok:{alphabets}"
+
+        tokenizers = sorted(set(self.bleu_tokenizers))
         is_unspaced = any(UNSPACED_CHARACTER.search("".join(texts)) for texts in self.references)
-        tokens += "+char" * ("unicode" in alphabets and is_unspaced)
-        return (
-            f"n:{len(self.references)} refs:{max(map(len, self.references))} | "
-            f"rouge-score {version('rouge-score')} {measure} stem:porter tok:{'+'.join(alphabets)} ref:best | "
-            f"sacrebleu {version('sacrebleu')} tok:{tokens} "
-            f"{'smooth:none case:lower' if self.tokenized else 'smooth:exp case:mixed'} | "
-            "text:NFC sentences:seqco-4 marks:<q>,<n>,<t>"
-        )
+        if "unicode" in self.alphabets and is_unspaced:
+            tokenizers.append("char")
+        style = "smooth:none case:lower" if self.tokenized else "smooth:exp case:mixed"
+        bleu = f"sacrebleu {version('sacrebleu')} tok:{'+'.join(tokenizers)} {style}"
+
+        text = "text:NFC sentences:seqco-4 marks:<q>,<n>,<t>"
+        return f"{data} | {rouge} ref:best | {bleu} | {text}"
 
     def novel_ngrams(self, outputs: Sequence[str]) -> dict[str, float]:
-        """SeqCo's Table 7: the percentage of an output's distinct n-grams that its source lacks, on average."""
+        """SeqCo's Table 7: the mean percentage of an output's n-grams that its source lacks."""
         shares: dict[int, list[float]] = {1: [], 2: [], 3: []}
         for output, source, alphabet in zip(outputs, self.sources, self.alphabets, strict=True):
-            texts = [WORDS[alphabet].findall(text.lower()) for text in (output, normalized(source))]
-            for n, found in shares.items():
-                written, given = (set(zip(*(words[start:] for start in range(n)))) for words in texts)
-                found += [100 * len(written - given) / len(written)] if written else []
+            output_words = WORDS[alphabet].findall(output.lower())
+            source_words = WORDS[alphabet].findall(normalized(source).lower())
+            for n in shares:
+                written = ngrams(output_words, n)
+                if written:
+                    novel = written - ngrams(source_words, n)
+                    shares[n].append(100 * len(novel) / len(written))
         return {str(n): float(np.mean(found or [0])) for n, found in shares.items()}
 
 
 def text_scorer(examples: Sequence[Example], limited_recall: bool = False) -> Scorer:
-    return Scorer([one.targets for one in examples], False, limited_recall, [one.source for one in examples])
+    references = [example.targets for example in examples]
+    sources = [example.source for example in examples]
+    return Scorer(references, limited_recall=limited_recall, sources=sources)
 
 
-def resampled(statistics: np.ndarray, totals: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """(RESAMPLES, scores). The seed is fixed, so every system meets the same resamples, which pairs them."""
-    random, count = np.random.default_rng(0), len(statistics)
-    return np.array([totals(statistics[random.integers(count, size=count)]) for _ in range(RESAMPLES)])
+def bleu_counts(bleu: Any, output: str, references: Sequence[str]) -> list[int]:
+    """The matching 1- to 4-grams, all the 1- to 4-grams, and the two lengths."""
+    output = " ".join(output.split())
+    references = [" ".join(text.split()) for text in references]
+    found = bleu.sentence_score(output, references)
+    return [*found.counts, *found.totals, found.sys_len, found.ref_len]
 
 
-def by_metric(values: np.ndarray) -> dict[str, Any]:
+def ngrams(words: Sequence[str], n: int) -> set[tuple[str, ...]]:
+    shifted = [words[start:] for start in range(n)]
+    return set(zip(*shifted))
+
+
+def mean_words(texts: Sequence[str]) -> float:
+    return float(np.mean([len(spaced(text).split()) for text in texts]))
+
+
+def resampled(statistics: np.ndarray, totals: Totals) -> np.ndarray:
+    """(RESAMPLES, 5). The seed is fixed, so every system meets the same resamples."""
+    rng = np.random.default_rng(0)
+    count = len(statistics)
+    samples = []
+    for _ in range(RESAMPLES):
+        rows = rng.integers(count, size=count)
+        samples.append(totals(statistics[rows]))
+    return np.array(samples)
+
+
+def by_metric(values: np.ndarray) -> Report:
     return dict(zip(METRICS, values.tolist()))
 
 
-def intervals(samples: np.ndarray) -> dict[str, Any]:
+def intervals(samples: np.ndarray) -> Report:
     return by_metric(np.percentile(samples, [2.5, 97.5], axis=0).T)
-
-
-def print_report(report: dict[str, Any], as_json: bool = False) -> None:
-    if against := report.get("against"):
-        notice(f"{ONE_RUN}; `compare` takes several")
-    if as_json:
-        print(json.dumps(report))
-        return
-    print(f"{'':10} score  95% interval" + ("      other  difference  95% interval      p" if against else ""))
-    for name, (low, high) in report["intervals"].items():
-        line = f"{name:10}{report[name]:6.2f}  {low:5.2f} to {high:5.2f}"
-        if against:
-            low, high = against["intervals"][name]
-            line += f"   {against[name]:6.2f}  {against['difference'][name]:+10.2f}"
-            line += f"  {low:+5.2f} to {high:+5.2f}  {against['p'][name]:5.3f}"
-        print(line)
-    lengths = f"{report['output_words']:.1f} an output, {report['reference_words']:.1f} a reference"
-    print(f"words: {lengths}; empty outputs: {report['empty_outputs']}")
-    if "cut_sources" in report:
-        print(f"sources cut at the model's limit: {report['cut_sources']:,} of {report['n']:,}")
-    if "output_actions" in report:
-        print(f"decoder actions: {report['output_actions']:.1f} an output")
-    for key, title in (("novel_ngrams", "novel n-grams, by n"), ("word_shares", "output words")):
-        if key in report:
-            print(f"{title}: " + ", ".join(f"{name}: {share:.1f}%" for name, share in report[key].items()))
-    print(report["signature"])
-
-
-def check_length(text: str, place: str) -> None:
-    is_short = len(text) <= MAX_WORDS or (
-        len(text) <= 100 * MAX_WORDS and len(WORDS["unicode"].findall(text)) <= MAX_WORDS
-    )
-    most = f"{MAX_WORDS:,} words and {100 * MAX_WORDS:,} characters at most"
-    check(is_short, f"{place}: a scored text may have {most}; is this a summary?")
-
-
-def scorable(name: str, examples: Iterable[Example]) -> list[Example]:
-    """The examples of a file that is to be scored, where none may be dropped."""
-    kept = list(examples)
-    while kept and not kept[-1].source.strip() and not kept[-1].targets:  # blank lines after the last example
-        kept.pop()
-    check(kept, f"{name} holds no examples")
-    for example in kept:
-        if not example.targets:
-            raise UserError(f"{example.place} has no reference; {how_to_name_references(example.record)}")
-        for target in example.targets:
-            check_length(target, example.place)
-    return kept

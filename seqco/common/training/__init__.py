@@ -1,1 +1,1 @@
-"""What both trainers call: batches, the run folder and its log."""
+"""What both trainers call: their settings, their data, the run folder and its log."""

@@ -3,18 +3,27 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from seqco.common.errors import check, one_line, optional
 from seqco.common.files import replacing
 
+Line = dict[str, float]  # of log.jsonl. A value that was not finite is None
+
 NOT_LOSSES = ("step", "grad_norm", "learning_rate", "examples_per_second")
-Log = Sequence[dict[str, Any]]
-Curve = tuple[str | None, Log, str, dict[str, Any]]  # its panel, a log, a name in that, and how it is drawn
+
+
+class Curve(NamedTuple):
+    panel: str  # its title
+    log: Sequence[Line]
+    name: str  # of the value in the log
+    label: str
+    colour: str | None = None
 
 
 def check_new_picture(path: Path) -> None:
-    check(path.suffix.lower() == ".png" and not path.exists(), f"--plot {path} must be a new .png file")
+    is_new_png = path.suffix.lower() == ".png" and not path.exists()
+    check(is_new_png, f"--plot {path} must be a new .png file")
     optional("matplotlib", "--plot")
 
 
@@ -23,37 +32,58 @@ def panel_of(name: str) -> str | None:
         return "validation scores"
     if name.endswith(("matched", "/retrieval")):
         return "similarity: matched should stay above mismatched"
-    return None if name in NOT_LOSSES or name.startswith("start/") else "losses"
+    if name in NOT_LOSSES or name.startswith("start/"):
+        return None
+    return "losses"
 
 
-def draw_curves(log: Log, file: Path) -> None:
-    def style(name: str) -> dict[str, Any]:
-        return {"label": name.removeprefix("valid/"), "linestyle": "--" if name.endswith("mismatched") else "-"}
-
-    names = dict.fromkeys(name for line in log for name in line)
-    draw([(panel_of(name), log, name, style(name)) for name in names], file)
+def draw_curves(log: Sequence[Line], file: Path) -> None:
+    names: Line = {}
+    for line in log:
+        names.update(line)
+    curves = []
+    for name in names:
+        panel = panel_of(name)
+        if panel:
+            curves.append(Curve(panel, log, name, label=name.removeprefix("valid/")))
+    draw(curves, file)
 
 
 def draw_sides(sides: Sequence[Sequence[str]], file: Path) -> None:
-    curves: list[Curve] = []
-    for colour, run in ((f"C{n}", run) for n, side in enumerate(sides) for run in side):
-        log = [json.loads(line) for line in Path(run, "log.jsonl").read_text().splitlines()]
-        style = {"color": colour, "label": " " + one_line(run).replace("$", r"\$")}  # neither hidden nor mathematics
-        names = "nll" if "nll" in log[0] else "loss", "valid/rouge2", "valid/bleu"
-        curves += [(name, log, name, style) for name in names]
+    """The runs of each side, in that side's colour."""
+    curves = []
+    for number, side in enumerate(sides):
+        for run in side:
+            lines = Path(run, "log.jsonl").read_text().splitlines()
+            log = [json.loads(line) for line in lines]
+            # matplotlib hides a label that starts with "_", and sets "$...$" as mathematics.
+            label = " " + one_line(run).replace("$", r"\$")
+            loss = "nll" if "nll" in log[0] else "loss"
+            for name in (loss, "valid/rouge2", "valid/bleu"):
+                curves.append(Curve(name, log, name, label, colour=f"C{number}"))
     draw(curves, file)
 
 
 def draw(curves: Sequence[Curve], file: Path) -> None:
     from matplotlib.figure import Figure  # not pyplot, which would look for a screen
 
-    titles = list(dict.fromkeys(title for title, *_ in curves if title))
+    titles = list(dict.fromkeys(curve.panel for curve in curves))
     figure = Figure(figsize=(4.6 * len(titles), 3.6))
-    figure.subplots_adjust(0.12 / len(titles), 0.13, 0.99, 0.92, wspace=0.15)  # a computed layout draws it all twice
-    for title, axes in zip(titles, figure.subplots(1, len(titles), squeeze=False)[0]):
-        for _, log, name, style in (curve for curve in curves if curve[0] == title):
-            points = [(line["step"], line[name]) for line in log if line.get(name) is not None]
-            axes.plot(*zip(*points), marker="o" if len(points) < 20 else "", markersize=3, **style)
+    # The margins are fixed, as a computed layout would draw everything twice.
+    figure.subplots_adjust(left=0.12 / len(titles), bottom=0.13, right=0.99, top=0.92, wspace=0.15)
+    panels = dict(zip(titles, figure.subplots(1, len(titles), squeeze=False)[0]))
+    for curve in curves:
+        lines = [line for line in curve.log if line.get(curve.name) is not None]
+        panels[curve.panel].plot(
+            [line["step"] for line in lines],
+            [line[curve.name] for line in lines],
+            label=curve.label,
+            color=curve.colour,
+            linestyle="--" if curve.name.endswith("mismatched") else "-",
+            marker="o" if len(lines) < 20 else "",
+            markersize=3,
+        )
+    for title, axes in panels.items():
         axes.set_title(title, fontsize=10)
         axes.set_xlabel("step")
         axes.grid(alpha=0.3)

@@ -1,23 +1,28 @@
-"""Scoring a model as it trains, by the papers' protocol, and keeping the best. The trainer says when."""
+"""Scoring a model as it trains, by the papers' protocol, and keeping the best one."""
 
 import json
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 
 from seqco.common.distributed import on_rank_zero, rank, world_size
 from seqco.common.errors import one_line
 from seqco.common.files import write_text
-from seqco.common.models import Model, Result, report_on, results_of, write_outputs
+from seqco.common.inference.models import Model, Result, report_on, results_of, write_outputs
 from seqco.common.reading.examples import Example
-from seqco.common.scoring.scores import Scorer, print_report
+from seqco.common.scoring.reports import print_report
+from seqco.common.scoring.scores import Scorer
+from seqco.common.stored.migration import Stored
 from seqco.common.training.runs import Run
+from seqco.common.training.splits import Data
+
+SHOWN_CHARACTERS = 300  # of a source
 
 
 class Validator(NamedTuple):
     run: Run
-    examples: Sequence[Example]
+    data: Data
     scorer_for: Callable[[Sequence[Example]], Scorer]
     batch_size: int
     autocast: torch.autocast
@@ -27,32 +32,47 @@ class Validator(NamedTuple):
             return results_of(model, examples, self.batch_size)
 
     def score(self, model: Model, count: int | None = None) -> tuple[dict[str, float], str]:
-        """On the first `count` validation examples, or on all. Gives the first output too."""
-        results = self.decode(model, examples := self.examples[:count])
-        return self.scorer_for(examples).scores([one.scored for one in results]), results[0].text
+        """The scores on the first `count` validation examples, or on all; and the first output."""
+        examples = self.data.valid[:count]
+        results = self.decode(model, examples)
+        scores = self.scorer_for(examples).scores([result.scored for result in results])
+        return scores, results[0].text
 
     def try_out(self, model: Model, is_pretrained: bool) -> None:
-        """On one batch; or on all, to see later whether training has helped a pretrained start."""
+        """Score one batch. A pretrained start gets all, to see later whether training helped."""
         if is_pretrained and not self.run.step:
-            self.run.log.record_start(self.score(model)[0])
+            scores, _ = self.score(model)
+            self.run.log.record_start(scores)
         else:
             self.score(model, self.batch_size * world_size())
 
-    def validate(self, model: Any, step: int) -> None:
+    def validate(self, model: Model, packed: Stored, step: int) -> None:
+        """`packed` is the model as best.pt would hold it."""
         scores, output = self.score(model)
         if self.run.log.is_best(scores):
-            self.run.save_best(step, model.pack())
+            self.run.save_best(step, packed)
         self.run.log.record_validation(scores, output)
 
-    def test(self, model: Model, examples: Sequence[Example]) -> None:
+    def test(self, model: Model) -> None:
         """Print two outputs and the report, and keep in the run's folder what `compare` needs."""
-        results, scorer = self.decode(model, examples), self.scorer_for(examples)
+        examples = self.data.test
+        results = self.decode(model, examples)
+        scorer = self.scorer_for(examples)
         report = report_on(results, scorer)
+        report["trained_on"] = self.data.test_overlap
         if rank() == 0:
             for example, result in zip(examples[:2], results):
-                print(f"source:    {one_line(example.source):.300}{' ...' * (len(example.source) > 300)}")
-                print(f"reference: {one_line(example.targets[0])}\noutput:    {result.text}\n")
+                print_example(example, result)
             print_report(report)
         on_rank_zero(write_outputs, self.run.path / "test-outputs.txt", results)
-        report |= scorer.record([one.scored for one in results])
+        report.update(scorer.record([result.scored for result in results]))
         on_rank_zero(write_text, self.run.path / "test.json", json.dumps(report) + "\n")
+
+
+def print_example(example: Example, result: Result) -> None:
+    source = one_line(example.source)
+    if len(source) > SHOWN_CHARACTERS:
+        source = source[:SHOWN_CHARACTERS] + " ..."
+    print(f"source:    {source}")
+    print(f"reference: {one_line(example.targets[0])}")
+    print(f"output:    {result.text}\n")

@@ -1,1 +1,0 @@
-"""The commands that both papers have, and the table that `generate` writes."""

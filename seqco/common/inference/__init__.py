@@ -1,0 +1,1 @@
+"""Running a model of either paper over texts."""

@@ -1,0 +1,1 @@
+"""What a run keeps on disk: its settings, its checkpoints and the fingerprints of its data."""
