@@ -1,43 +1,52 @@
 """SeqCo: BART, fine-tuned to summarize with a sequence-level contrastive loss.
 
-`load`, `SimilarityLoss` and `check_collapse` are the public interface. Each is imported on first use, so that
---help does not wait for torch.
+`load`, `SimilarityLoss` and `check_collapse` are the public interface. Each imports torch only when
+it is used, so that --help is quick.
 """
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from seqco.negatives import SimilarityLossWithNegatives as SimilarityLoss
-    from seqco.negatives import check_collapse
+    import torch
+
+    from seqco.any_network import SimilarityLoss, check_collapse
     from seqco.summaries.summarizer import Summarizer
 
 __all__ = ["SimilarityLoss", "check_collapse", "load"]
 
 
-def load(model: str | os.PathLike[str], *, device: Any = "auto", precision: str = "fp32") -> "Summarizer":
-    """Load a run folder, a checkpoint, a BART folder or a hub name; then call `.summarize(texts)`.
+def load(
+    model: str | os.PathLike[str],
+    *,
+    device: "str | torch.device" = "auto",
+    precision: str = "fp32",
+    ignore_unsupported: bool = False,
+) -> "Summarizer":
+    """Load a run folder, a checkpoint, a BART folder or a hub name. Then call `.summarize(texts)`.
 
     `device` is "cpu", "cuda", "cuda:N", "mps", or "auto" for a GPU if there is one.
-    `precision="int8"` is faster on a CPU, and not exact.
-    Prints nothing. Raises ValueError, with the cause and the fix, for a model that cannot be loaded.
+    `precision="int8"` is faster on some CPUs, and is not exact.
+    `ignore_unsupported` loads a model even if it asks for a decoding setting that we lack.
+    It prints nothing. A model that cannot be loaded raises ValueError, with the cause and the fix.
     """
-    from seqco.common.distributed import choose_device
+    from seqco.common.devices import choose_device
     from seqco.common.errors import check
     from seqco.speed.int8 import quantize
-    from seqco.summaries.summarizer import load_summarizer
+    from seqco.summaries.loading import load_summarizer
 
     check(precision in ("fp32", "int8"), f'precision must be "fp32" or "int8", not {precision!r}')
-    device, summarizer = choose_device(str(device)), load_summarizer(model)
-    summarizer.bart.to(device)
+    chosen_device = choose_device(str(device))
+    summarizer = load_summarizer(model, ignore_unsupported=ignore_unsupported)
+    summarizer.bart.to(chosen_device)
     if precision == "int8":
         summarizer.int8 = quantize(summarizer.bart)
     return summarizer
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'seqco' has no attribute {name!r}")
-    import seqco.negatives
+    import seqco.any_network
 
-    return seqco.negatives.check_collapse if name == "check_collapse" else seqco.negatives.SimilarityLossWithNegatives
+    return getattr(seqco.any_network, name)
