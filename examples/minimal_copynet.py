@@ -1,59 +1,141 @@
 """SeqCopyNet on one page: learn to copy names that no vocabulary holds, a whole span at a time.
 
-python examples/minimal_copynet.py      (a few seconds on a CPU)
+    python examples/minimal_copynet.py      (under a minute on a CPU)
+
+Probabilities are held as their logarithms, and comments give the poster's symbols.
+Shapes: B sentences, S source words, T target words, V words, H hidden size, A attention size.
 """
 
 import re
+from collections import Counter
 
 import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
 
-from copynet.copying import SeqCopyNet
-from copynet.decoding import Decoding
-from copynet.search import search
-from copynet.seq2seq import Config
-from copynet.spans import build_target, gold_loss
-from copynet.tokens import Source, Word
+from copynet.seq2seq import AdditiveAttention, Config, Decoder, Encoded, Encoder, Readout
+from copynet.spans import gold_actions
 from copynet.toy import toy_splits
-from copynet.vocabulary import learn_vocabulary
+from copynet.vocabulary import CONTROL_WORDS, END, UNKNOWN, Vocabulary, mask_of, pad
 
-STEPS, WARMUP, BATCH_SIZE, PEAK_RATE = 200, 10, 32, 1e-2
+STEPS = 200
+BATCH_SIZE = 32
+PEAK_RATE = 1e-2
+KNOWN_WORDS = 78  # enough for the toy's ordinary words, and for hardly any name
+LONGEST_SPAN = 5
+LONGEST_SUMMARY = 20  # words
+
+Words = list[str]
 
 
-def words(text: str) -> list[Word]:
-    return [Word(word.lower(), word) for word in re.findall(r"\w+|\S", text)]
+class SeqCopyNet(nn.Module):
+    def __init__(self, config: Config, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self.vocabulary = vocabulary
+        self.embedding = nn.Embedding(config.vocab_size, config.embedding_size)
+        self.encoder = Encoder(config)
+        self.decoder = Decoder(config)
+        self.readout = Readout(config)
+        # All that the paper adds to a sequence-to-sequence model:
+        memory_size = config.memory_size
+        size = config.attention_size
+        self.gate = nn.Sequential(nn.Linear(memory_size, size), nn.Tanh(), nn.Linear(size, 1))
+        self.start_query = nn.Linear(memory_size, size)
+        self.pointer = AdditiveAttention(size, config.hidden_size, size)
+        self.transducer_state = nn.Linear(memory_size, size)
+        self.transducer = nn.GRUCell(config.hidden_size, size)
+
+    def forward(self, sources: list[Words], written: list[Words]) -> tuple[Tensor, ...]:
+        """The model's choices before each `written` word, and after the last."""
+        ids = [self.vocabulary.ids_of(source) for source in sources]
+        mask = mask_of(ids)  # (B, S)
+        no_tags = torch.empty(0)
+        states, sentence = self.encoder(
+            self.embedding(pad(ids, END)), no_tags, mask
+        )  # h, (B, S, H)
+        source = Encoded(states, self.decoder.attention.key(states), mask)
+        # The decoder reads every word, whether it was generated or copied.
+        previous = pad([[END, *self.vocabulary.ids_of(words)] for words in written], END)
+        memory, _ = self.decoder(self.embedding(previous), self.decoder.start(sentence), source)
+
+        gate = self.gate(memory)[:, :, 0]  # (B, T): p_c = σ(gate) is the probability of copying
+        keys = self.pointer.key(states)  # (B, S, A)
+        start = self.pointer(self.start_query(memory).tanh(), keys, mask)  # α_s, (B, T, S)
+        # One GRU step turns "where did the span start?" into "where does it end?".
+        context = start.exp() @ states  # c_s, (B, T, H)
+        state = self.transducer_state(memory).tanh()  # cst, (B, T, A)
+        end_query = self.transducer(context.flatten(0, 1), state.flatten(0, 1))  # q_e, (B * T, A)
+        end = self.pointer(end_query.view_as(state), keys, mask)  # α_e, (B, T, S)
+        return gate, self.readout(memory), start, end
+
+    def loss(self, sources: list[Words], targets: list[Words]) -> Tensor:
+        """The negative log-probability of the actions that write each target, summed."""
+        gate, word, start, end = self(sources, targets)
+        log_probs = []
+        for row, (source, target) in enumerate(zip(sources, targets)):
+            ids = [*self.vocabulary.ids_of(target), END]
+            can_generate = [number != UNKNOWN for number in ids]
+            # The data has words, and not actions. This rule copies the longest match at each step.
+            for step, first, size in gold_actions(source, target, can_generate, LONGEST_SPAN):
+                if size == 0:  # p_g P(word)
+                    log_probs += [F.logsigmoid(-gate[row, step]), word[row, step, ids[step]]]
+                else:  # p_c P(start) P(end), where the end is one of the next few words
+                    ends = end[row, step, first : first + LONGEST_SPAN].log_softmax(dim=0)
+                    log_probs += [F.logsigmoid(gate[row, step]), start[row, step, first]]
+                    log_probs.append(ends[size - 1])
+        return -torch.stack(log_probs).sum()
+
+    @torch.no_grad()
+    def summarize(self, source: Words) -> str:
+        """The poster's greedy decoding: the gate, then the start, then the end."""
+        written: Words = []
+        shown = []
+        while len(written) < LONGEST_SUMMARY:
+            gate, word, start, end = [choices[0, -1] for choices in self([source], [written])]
+            if gate > 0:
+                first = int(start.argmax())
+                last = first + int(end[first : first + LONGEST_SPAN].argmax())
+                written += source[first : last + 1]
+                shown.append(f"[{' '.join(source[first : last + 1])}]")
+            elif word.argmax() == END:
+                break
+            else:
+                written.append(self.vocabulary.words[word.argmax()])
+                shown.append(written[-1])
+        return " ".join(shown)
 
 
-def source(text: str) -> Source:
-    return Source(words(text), tags={}, was_cut=False)
+def words_of(text: str) -> Words:
+    return re.findall(r"\w+|\S", text.lower())
 
 
-stories = toy_splits()  # (sentence, summary) pairs
-pairs = [(source(sentence), words(summary)) for sentence, summary in stories["train"]]
-vocabulary = learn_vocabulary(pairs, size=80, output_size=80, features=(), copies=True)  # no room for names
+def main() -> None:
+    stories = toy_splits()  # generated (sentence, summary) pairs
+    sources = [words_of(sentence) for sentence, _ in stories["train"]]
+    targets = [words_of(summary) for _, summary in stories["train"]]
+    counts = Counter(word for words in sources + targets for word in words)
+    known = CONTROL_WORDS + [word for word, _ in counts.most_common(KNOWN_WORDS)]
+    vocabulary = Vocabulary(known, output_size=len(known), tags={}, spellings={})
 
-torch.manual_seed(0)
-config = Config(len(vocabulary.words), vocabulary.output_size, embedding_size=32, hidden_size=64, attention_size=32)
-model = SeqCopyNet(config)
-optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0)
+    torch.manual_seed(0)
+    config = Config(len(known), len(known), embedding_size=32, hidden_size=64, attention_size=32)
+    model = SeqCopyNet(config, vocabulary)
+    optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0)
 
-for step in range(1, STEPS + 1):
-    sources, summaries = zip(*(pairs[number] for number in torch.randint(len(pairs), (BATCH_SIZE,))))
-    wanted = [[word.token for word in summary] for summary in summaries]
-    # The data has words, and not actions. This spells each summary as generated words and copied spans.
-    target = build_target([one.tokens for one in sources], wanted, vocabulary, config.longest_span)
+    for step in range(1, STEPS + 1):
+        rows = torch.randint(len(sources), (BATCH_SIZE,))
+        nll = model.loss([sources[row] for row in rows], [targets[row] for row in rows])
+        loss = nll / BATCH_SIZE
+        loss.backward()
+        optimizer.param_groups[0]["lr"] = PEAK_RATE * (STEPS + 1 - step) / STEPS  # it falls to 0
+        optimizer.step()
+        optimizer.zero_grad()
+        if step % 25 == 0:
+            print(f"step {step}: loss {loss:.3f}")
 
-    actions = model(*vocabulary.tensors(sources, torch.device("cpu")), target.previous)  # of every word and every span
-    nll = gold_loss(actions, target).sum()
-    (nll / BATCH_SIZE).backward()
-    torch.nn.utils.clip_grad_norm_(model.parameters(), 8.0)
-    optimizer.param_groups[0]["lr"] = PEAK_RATE * min(1, step / WARMUP) * min(1, 2 * (STEPS + 1 - step) / STEPS)
-    optimizer.step()
-    optimizer.zero_grad()
+    for sentence, summary in stories["test"][:3]:  # each pair of brackets is one action
+        print(f"\n{sentence}\n  gold:  {summary}\n  model: {model.summarize(words_of(sentence))}")
 
-    if step % 25 == 0:
-        print(f"step {step}: loss per word {nll / target.mask.sum():.3f}")
 
-for sentence, summary in stories["test"][:3]:  # each pair of brackets is one action
-    [[best, *_]] = search(model, vocabulary, [source(sentence)], Decoding(beam=3))
-    written = (f"[{' '.join(action.words)}]" if action.copied else action.words[0] for action in best.path[:-1])
-    print(f"\n{sentence}\n  gold:  {summary}\n  model:", *written)
+if __name__ == "__main__":
+    main()

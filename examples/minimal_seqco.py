@@ -1,60 +1,137 @@
-"""SeqCo on one page: train a tiny BART on generated news, while pulling each summary and the model's sample together.
+"""SeqCo on one page: train a tiny BART, while pulling each summary and its own sample together.
 
-python examples/minimal_seqco.py      (about a minute on a CPU)
+    python examples/minimal_seqco.py      (about a minute on a CPU)
+
+x is a document, y its gold summary, and `gen` (the paper's ŷ) a summary that the model samples.
+Shapes: B examples, I and J tokens in two texts, D width, V vocabulary.
 """
 
+import copy
+
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from seqco.bart import BOS, EOS, PAD, Bart, BartConfig
-from seqco.contrast import SeqCo
+from seqco.bart import BOS, EOS, PAD, Attention, Bart, BartConfig
 from seqco.decoding import Decoding
-from seqco.negatives import separation
 from seqco.search import beam_search, sample
 from seqco.toy import toy_splits
 
-STEPS, WARMUP, BATCH_SIZE, PEAK_RATE = 450, 45, 32, 6e-3
+STEPS = 450
+WARMUP = 45  # the steps over which the learning rate rises
+BATCH_SIZE = 32
+PEAK_RATE = 6e-3
+WEIGHT = 0.5  # λ, of the similarity loss beside the usual one
+MOMENTUM = 0.99  # τ, the share of the target network that stays at each step
+LONGEST_SUMMARY = 18  # words
 
-stories = toy_splits()  # (document, summary) pairs
-words = ["<s>", "<pad>", "</s>", *sorted({word for pair in stories["train"] for word in " ".join(pair).split()})]
-index = {word: number for number, word in enumerate(words)}
+
+class Viewer(nn.Module):
+    """Eq. 6: a text becomes a vector for each token, by BART's encoder and a projection g."""
+
+    def __init__(self, bart: Bart) -> None:
+        super().__init__()
+        width = bart.config.width
+        hidden = 4 * width  # the paper's ratio
+        self.bart = bart
+        self.projection = nn.Sequential(
+            nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, width)
+        )
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        vectors = self.projection(self.bart.encode(tokens))  # (B, I, D)
+        return F.normalize(vectors, dim=-1)  # to length 1
+
+
+class SeqCo(nn.Module):
+    def __init__(self, bart: Bart) -> None:
+        super().__init__()
+        self.online = Viewer(bart)  # θ, which is trained
+        self.target = copy.deepcopy(self.online).requires_grad_(False)  # ξ, which gets no gradient
+        self.align = Attention(bart.config.width, bart.config.heads)
+
+    def forward(self, x: Tensor, y: Tensor, gen: Tensor) -> Tensor:
+        # Eq. 5, the usual loss: predict each token of the summary.
+        logits = self.online.bart(x, y)  # (B, J, V)
+        is_real = y != PAD
+        nll = F.cross_entropy(logits[is_real], y[is_real], label_smoothing=0.1)
+        # Eq. 12 and 14, SeqCo's loss: the summary and the sample should mean the same.
+        contrast = (1 - self.similarity(y, gen)) + (1 - self.similarity(gen, y))  # (B,)
+        return nll + WEIGHT * contrast.mean()  # Eq. 15
+
+    def similarity(self, first: Tensor, second: Tensor) -> Tensor:
+        """(B,): how well the first text's vectors can rebuild those of the second."""
+        offered = self.online(first)  # (B, I, D). Eq. 8
+        wanted = self.target(second)  # (B, J, D)
+        # Eq. 9. The texts differ in length, so each wanted vector attends over the offered ones.
+        rebuilt = self.align(wanted, offered, mask=(first != PAD)[:, None])  # (B, J, D)
+        cosines = F.cosine_similarity(rebuilt, wanted, dim=-1)  # (B, J)
+        is_real = second != PAD
+        return (cosines * is_real).sum(dim=1) / is_real.sum(dim=1)  # Eq. 10
+
+    @torch.no_grad()
+    def update_target(self) -> None:
+        """Eq. 13: the target network is a moving average of the online one."""
+        for target, online in zip(self.target.parameters(), self.online.parameters()):
+            target.copy_(MOMENTUM * target + (1 - MOMENTUM) * online)
 
 
 def padded(rows: list[list[int]]) -> Tensor:
     return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=PAD)
 
 
-def tokens(texts: list[str]) -> Tensor:
-    return padded([[BOS, *(index[word] for word in text.split()), EOS] for text in texts])
+def tokens(texts: list[str], words: list[str]) -> Tensor:
+    rows = []
+    for text in texts:
+        ids = [words.index(word) for word in text.split()]
+        rows.append([BOS, *ids, EOS])
+    return padded(rows)
 
 
-torch.manual_seed(0)
-bart = Bart(BartConfig(len(words), width=48, heads=2, hidden=96, encoder_layers=2, decoder_layers=2))
-seqco = SeqCo(bart, {"y-gen": 0.5})  # the pair to compare, and its weight λ
-optimizer = torch.optim.AdamW(seqco.parameters(), weight_decay=0)
+def main() -> None:
+    stories = toy_splits()  # generated (document, summary) pairs
+    all_text = " ".join(f"{document} {summary}" for document, summary in stories["train"])
+    words = ["<s>", "<pad>", "</s>", *sorted(set(all_text.split()))]
 
-for step in range(1, STEPS + 1):
-    batch = [stories["train"][number] for number in torch.randint(len(stories["train"]), (BATCH_SIZE,))]
-    x, y = tokens([document for document, _ in batch]), tokens([summary for _, summary in batch])
-    gen = padded(sample(bart, x, noise=torch.rand(BATCH_SIZE, 18)))  # ŷ: what the model would write now
+    torch.manual_seed(0)
+    config = BartConfig(
+        len(words), width=48, heads=2, hidden=96, encoder_layers=2, decoder_layers=2
+    )
+    bart = Bart(config)
+    seqco = SeqCo(bart)
+    optimizer = torch.optim.AdamW(seqco.parameters(), weight_decay=0)
 
-    sums = seqco(x, y, gen)
-    loss = seqco.loss({"nll": sums["nll"] / (y != PAD).sum(), "y-gen": sums["y-gen"] / BATCH_SIZE})  # Eq. 15
-    loss.backward()
-    torch.nn.utils.clip_grad_norm_(seqco.parameters(), 1.0)
-    optimizer.param_groups[0]["lr"] = PEAK_RATE * min(step / WARMUP, (STEPS + 1 - step) / (STEPS + 1 - WARMUP))
-    optimizer.step()
-    optimizer.zero_grad()
-    seqco.update_target()  # Eq. 13: the momentum network follows slowly
+    for step in range(1, STEPS + 1):
+        rows = torch.randint(len(stories["train"]), (BATCH_SIZE,))
+        batch = [stories["train"][row] for row in rows]
+        x = tokens([document for document, _ in batch], words)
+        y = tokens([summary for _, summary in batch], words)
+        gen = padded(sample(bart, x, noise=torch.rand(BATCH_SIZE, LONGEST_SUMMARY)))
 
-    # The loss makes a summary similar to its own sample, but just as similar to another's: it collapses.
-    # To see the two part, import SeqCoWithNegatives from seqco.negatives, and build that in place of SeqCo.
-    if step % 50 == 0:
-        online, target = seqco.views(x, y, gen, {})
-        found = separation(seqco.similarity, online["y"], online["gen"], target["y"], target["gen"])
-        print(f"step {step}: loss {loss:.2f}, own sample {found['matched']:.2f}, another's {found['mismatched']:.2f}")
+        loss = seqco(x, y, gen)
+        loss.backward()
+        nn.utils.clip_grad_norm_(seqco.parameters(), max_norm=1.0)
+        rising = step / WARMUP
+        falling = (STEPS + 1 - step) / (STEPS + 1 - WARMUP)
+        optimizer.param_groups[0]["lr"] = PEAK_RATE * min(rising, falling)
+        optimizer.step()
+        optimizer.zero_grad()
+        seqco.update_target()
 
-for document, summary in stories["test"][:3]:
-    [written] = beam_search(bart, tokens([document]), Decoding(beam=2, max_length=24))
-    print(f"\n{document}\n  gold:  {summary}\n  model:", *(words[token] for token in written if token > EOS))
+        # A summary becomes similar to its own sample, but just as similar to another story's.
+        # That is collapse. The notebook looks into it, and seqco/negatives.py repairs it.
+        if step % 50 == 0:
+            own = seqco.similarity(y, gen).mean()
+            other = seqco.similarity(y, gen.roll(1, dims=0)).mean()
+            print(f"step {step}: loss {loss:.2f}, own sample {own:.2f}, another's {other:.2f}")
+
+    decoding = Decoding(beam=2, max_length=LONGEST_SUMMARY + 3)  # two start tokens, and the end
+    for document, summary in stories["test"][:3]:
+        [ids] = beam_search(bart, tokens([document], words), decoding)
+        written = " ".join(words[token] for token in ids if token not in (BOS, EOS))
+        print(f"\n{document}\n  gold:  {summary}\n  model: {written}")
+
+
+if __name__ == "__main__":
+    main()
