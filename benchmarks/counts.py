@@ -14,7 +14,8 @@ import torch
 
 from seqco.bart import Bart, BartConfig
 from seqco.decoding import Decoding
-from seqco.search import beam_search, sample
+from seqco.search import ranked_hypotheses, sample
+from seqco.speed.decoding import FastCache
 
 STEPS = 64
 
@@ -33,8 +34,10 @@ def counts(gpu: Any, layers: int) -> dict[str, tuple[float, float]]:
         return gpu.LAUNCHES.total() - before[0], gpu.WAITS.total() - before[1]
 
     searches: dict[str, Callable[[int], Any]] = {
-        "sampling": lambda steps: sample(bart, x, torch.rand(128, steps).to(gpu.DEVICE)),
-        "beam search": lambda steps: beam_search(bart, x, Decoding(4, 2.0, 200, steps, 3)),
+        "sampling": lambda steps: sample(bart, x, torch.rand(128, steps).to(gpu.DEVICE), FastCache),
+        "beam search": lambda steps: ranked_hypotheses(
+            bart, x, Decoding(4, 2.0, 200, steps, 3), x.new_full((128,), 200), FastCache
+        ),
     }
     found = {}
     for name, search in searches.items():

@@ -30,8 +30,15 @@ TASKS = {
     "compression": "--preset toy --valid-size 200",
     "SciTLDR": "--preset scitldr --valid-size 64",  # from bart-base
 }
-SYSTEMS = {"negatives": "--contrast x-y --negatives 7", "the paper's loss": "--contrast x-y"}  # the others have none
-SPEEDS = {"negatives": 1.0, "tuned NLL": 2.8, "the paper's loss": 1.4}  # updates in the time of one with negatives
+SYSTEMS = {
+    "negatives": "--contrast x-y --negatives 7",
+    "the paper's loss": "--contrast x-y",
+}  # the others have none
+SPEEDS = {
+    "negatives": 1.0,
+    "tuned NLL": 2.8,
+    "the paper's loss": 1.4,
+}  # updates in the time of one with negatives
 SETTINGS = [  # flags, and the share of the time that is used
     ("--dropout 0.2 --weight-decay 0.5", 1.0),
     ("--dropout 0.1 --weight-decay 0.5", 1.0),
@@ -71,7 +78,16 @@ STAGES = [
     Stage("toy", 450, (40, 25), 5, SETTINGS, SPEEDS),
     Stage("toy", 450, (150, 600), 5, SETTINGS[:4], SPEEDS),
     Stage("compression", 900, (2000,), 3, SETTINGS[:4], SPEEDS),
-    Stage("SciTLDR", 20, (64,), 3, FINE_TUNING, {"negatives": 1.0, "tuned NLL": 1.6}, validations=2, controls=False),
+    Stage(
+        "SciTLDR",
+        20,
+        (64,),
+        3,
+        FINE_TUNING,
+        {"negatives": 1.0, "tuned NLL": 1.6},
+        validations=2,
+        controls=False,
+    ),
 ]
 
 
@@ -79,7 +95,9 @@ def run(job: Result, files: Mapping[str, Path]) -> Result:
     if not any(one.items() >= job.items() for one in results("curve")):
         command = f"train_seqco.py {TASKS[job['task']]} {job['flags']} --train-size {job['pairs']} --seed {job['seed']}"
         is_scored = job["seed"] != TUNING_SEED
-        data = ["--train", files["train"], "--valid", files["dev"], "--keep-overlap"] if files else []
+        data = (
+            ["--train", files["train"], "--valid", files["dev"], "--keep-overlap"] if files else []
+        )
         data += ["--test", files["test"]] if files and is_scored else []
         with tempfile.TemporaryDirectory() as folder:
             python(*command.split(), *data, "--out", folder, threads=1)
@@ -93,33 +111,49 @@ def run(job: Result, files: Mapping[str, Path]) -> Result:
 
 
 def best_flags(system: str, tried: Sequence[Result]) -> str:
-    return max((one for one in tried if one["system"] == system), key=lambda one: one["valid"])["flags"]
+    return max((one for one in tried if one["system"] == system), key=lambda one: one["valid"])[
+        "flags"
+    ]
 
 
 def main(data: Path, lanes: int) -> None:
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(lanes) as pool:
         all_files = {
-            "compression": compression_files(data, Path(folder), most_words=20),  # 3,801 pairs, 1,000 of them to test
-            "SciTLDR": {split: data.resolve() / f"scitldr/{split}.jsonl" for split in ("train", "dev", "test")},
+            "compression": compression_files(
+                data, Path(folder), most_words=20
+            ),  # 3,801 pairs, 1,000 of them to test
+            "SciTLDR": {
+                split: data.resolve() / f"scitldr/{split}.jsonl"
+                for split in ("train", "dev", "test")
+            },
         }
         for stage in STAGES:
             task, files = stage.task, repeat(all_files.get(stage.task, {}))
             job = dict(task=task, pairs=stage.sizes[0], seed=TUNING_SEED)
             tries = product(stage.speeds, stage.settings)
-            jobs = [job | dict(system=name, flags=stage.flags(name, setting)) for name, setting in tries]
+            jobs = [
+                job | dict(system=name, flags=stage.flags(name, setting)) for name, setting in tries
+            ]
             tried = list(pool.map(run, jobs, files))
             chosen = {name: best_flags(name, tried) for name in stage.speeds}
             if stage.controls:
                 chosen["NLL"] = stage.flags("NLL", ("--dropout 0", 1.0))
-                chosen["no contrast"] = chosen["negatives"].replace(SYSTEMS["negatives"], "--contrast none")
+                chosen["no contrast"] = chosen["negatives"].replace(
+                    SYSTEMS["negatives"], "--contrast none"
+                )
             cells = product(stage.sizes, range(stage.seeds), chosen)
-            jobs = [dict(task=task, system=name, pairs=n, seed=seed, flags=chosen[name]) for n, seed, name in cells]
+            jobs = [
+                dict(task=task, system=name, pairs=n, seed=seed, flags=chosen[name])
+                for n, seed, name in cells
+            ]
             list(pool.map(run, jobs, files))
     write_tables()
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("data", type=Path, help="laid out as in docs/data.md")
     parser.add_argument("--lanes", type=int, default=2, help="runs at a time, on one thread each")
     main(**vars(parser.parse_args()))

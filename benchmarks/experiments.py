@@ -17,7 +17,7 @@ from typing import Any
 
 from benchmarks.launch import ROOT, Result, python, record, results
 from benchmarks.tables import write_tables
-from seqco.common.reading.examples import read_examples
+from seqco.common.reading.reader import read_examples
 from seqco.common.scoring.scores import text_scorer
 
 # ---- The plan. A run is named TASK-SYSTEM-SEED.
@@ -75,7 +75,11 @@ PENALTIES = {
     "place": (1.3, 1.6),
     "wikisplit": (0.5, 1, 1.5),
 }
-LENGTHS = [f"--min-length {length} --length-penalty {penalty}" for length in (12, 20, 28) for penalty in (1, 2)]
+LENGTHS = [
+    f"--min-length {length} --length-penalty {penalty}"
+    for length in (12, 20, 28)
+    for penalty in (1, 2)
+]
 CHOOSES_FOR_ALL = "scitldr-nll-0"
 
 
@@ -89,14 +93,20 @@ def prepare(data: Path, folder: Path) -> dict[str, dict[str, Path]]:
         (folder / name).write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:count]))
     compression = compression_files(data, folder)
     tune, valid, test = (wikisplit_pairs(data, name) for name in ("tune", "validation", "test"))
-    for split, pairs in (("train", tune + valid[:4000]), ("tuning", valid[4000::2]), ("test", test[::5])):
+    for split, pairs in (
+        ("train", tune + valid[:4000]),
+        ("tuning", valid[4000::2]),
+        ("test", test[::5]),
+    ):
         (folder / f"wikisplit-{split}.jsonl").write_text("".join(pairs))
     squad = {split: nqg / f"dev.txt.shuffle.{split}.source.txt" for split in ("dev", "test")}
     squad |= {"train": data / "squad/train-v1.1.json.gz", "tuning": folder / "squad.source.txt"}
     return {
         "squad": squad,
         "place": squad,
-        "wikisplit": {split: folder / f"wikisplit-{split}.jsonl" for split in ("train", "tuning", "test")},
+        "wikisplit": {
+            split: folder / f"wikisplit-{split}.jsonl" for split in ("train", "tuning", "test")
+        },
         "compression": compression | {"tuning": compression["dev"]},
         "scitldr": {split: scitldr / f"{split}.jsonl" for split in ("train", "dev", "test")}
         | {"tuning": folder / "scitldr.jsonl"},
@@ -120,7 +130,9 @@ def wikisplit_pairs(data: Path, name: str) -> list[str]:
 
 def evaluate(paper: str, model: Path | str, file: Path, flags: str = "", *more: Any) -> Result:
     flags += f" {PRECISION} --batch-size 32" if paper == "seqco" else ""
-    return json.loads(python("-m", paper, "evaluate", model, file, "--json", *flags.split(), *more, threads=1))
+    return json.loads(
+        python("-m", paper, "evaluate", model, file, "--json", *flags.split(), *more, threads=1)
+    )
 
 
 def tune(paper: str, run: Path, file: Path, choices: Sequence[str], metric: str) -> Result:
@@ -133,7 +145,9 @@ def tuned_and_scored(name: str, run: Path, files: Mapping[str, Path]) -> Result:
     (outputs := run / "test.txt").unlink(missing_ok=True)
     if task != "scitldr":
         choices = [f"--length-penalty {penalty}" for penalty in PENALTIES[task]]
-        found = tune("copynet", run, files["tuning"], choices, "rouge2" if task == "compression" else "bleu")
+        found = tune(
+            "copynet", run, files["tuning"], choices, "rouge2" if task == "compression" else "bleu"
+        )
         found["test"] = evaluate("copynet", run, files["test"], found["decoding"])
         return found | {"test greedy": evaluate("copynet", run, files["test"], "--beam 1")}
     if not is_done("scitldr-decoding-0"):
@@ -150,14 +164,28 @@ def experiment(name: str, all_files: Mapping[str, Mapping[str, Path]], folder: P
     task, (system, _, seed), run = name.partition("-")[0], name.rpartition("-"), folder / name
     command, files = f"{TASKS[task]} {SYSTEMS[system][1]} --seed {seed}", all_files.get(task)
     data = (
-        ["--train", files["train"], "--valid", files["tuning"], "--valid-size", 16, "--keep-overlap"] if files else []
+        [
+            "--train",
+            files["train"],
+            "--valid",
+            files["tuning"],
+            "--valid-size",
+            16,
+            "--keep-overlap",
+        ]
+        if files
+        else []
     )
     python(*command.split(), *data, "--out", run, "--resume", threads=1)
     if files:
         record(task, command, int(seed), name=name, **tuned_and_scored(name, run, files))
     else:
         last = json.loads((run / "log.jsonl").read_text().splitlines()[-1])
-        found = {key.rpartition("/")[2]: last[key] for key in last if key.endswith(("matched", "retrieval"))}
+        found = {
+            key.rpartition("/")[2]: last[key]
+            for key in last
+            if key.endswith(("matched", "retrieval"))
+        }
         test = {"rouge2": json.loads((run / "test.json").read_text())["rouge2"]}
         record("toys", command, int(seed), name=name, test=test, **found)
 
@@ -166,18 +194,25 @@ def prefix(name: str, files: Mapping[str, Path]) -> None:
     """The best one for compression; for WikiSplit, the whole source."""
     task, model, flags = name.partition("-")[0], "prefix-1000", "--tokenized"
     if task == "compression":
-        tried = {f"prefix-{n}": evaluate("copynet", f"prefix-{n}", files["dev"])["rouge2"] for n in range(8, 21, 2)}
+        tried = {
+            f"prefix-{n}": evaluate("copynet", f"prefix-{n}", files["dev"])["rouge2"]
+            for n in range(8, 21, 2)
+        }
         model, flags = max(tried, key=tried.__getitem__), ""
     test = evaluate("copynet", model, files["test"], flags)
     record(task, f"-m copynet evaluate {model} {flags}".strip(), None, name=name, test=test)
 
 
 def is_done(name: str) -> bool:
-    return any(one["name"] == name for task in (name.partition("-")[0], "toys") for one in results(task))
+    return any(
+        one["name"] == name for task in (name.partition("-")[0], "toys") for one in results(task)
+    )
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("data", type=Path, help="laid out as in docs/data.md")
     parser.add_argument("--only", nargs="+", default=["*"], metavar="PATTERN", help="names of runs")
     parser.add_argument("--lanes", type=int, default=2, help="runs at a time, on one thread each")
@@ -187,12 +222,23 @@ if __name__ == "__main__":
     files = prepare(arguments.data.resolve(), folder / "data")
 
     def wanted(names: Sequence[str]) -> list[str]:
-        return [name for name in names if any(fnmatch(name, one) for one in arguments.only) and not is_done(name)]
+        return [
+            name
+            for name in names
+            if any(fnmatch(name, one) for one in arguments.only) and not is_done(name)
+        ]
 
-    names = [f"{system}-{seed}" for seed in range(5) for system, (seeds, _) in SYSTEMS.items() if seed < seeds]
+    names = [
+        f"{system}-{seed}"
+        for seed in range(5)
+        for system, (seeds, _) in SYSTEMS.items()
+        if seed < seeds
+    ]
     for name in wanted(["compression-prefix-0", "wikisplit-source-0"]):
         prefix(name, files[name.partition("-")[0]])
-    if any(name.startswith("scitldr") for name in wanted(names)) and not is_done("scitldr-decoding-0"):
+    if any(name.startswith("scitldr") for name in wanted(names)) and not is_done(
+        "scitldr-decoding-0"
+    ):
         experiment(CHOOSES_FOR_ALL, files, folder)
     with ThreadPoolExecutor(arguments.lanes) as lanes:
         list(lanes.map(lambda name: experiment(name, files, folder), wanted(names)))

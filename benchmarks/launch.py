@@ -16,7 +16,9 @@ def python(*words: Any, given: str = "", threads: int | None = None, root: Path 
     """Its standard output. A failure ends this process too."""
     command = [sys.executable, *map(str, words)]
     environment = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
-    done = subprocess.run(command, input=given, cwd=root, env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        command, input=given, cwd=root, env=environment, capture_output=True, text=True
+    )
     if done.returncode:
         sys.exit(f"{' '.join(command)}\n{done.stderr}")
     return done.stdout
@@ -30,8 +32,17 @@ def results(task: str) -> list[Result]:
 def record(task: str, command: str, /, seed: int | None, **found: Any) -> None:
     import torch
 
-    commit = subprocess.run(["git", "rev-parse", "--short", "HEAD"], cwd=ROOT, capture_output=True, text=True).stdout
-    origin = dict(commit=commit.strip(), command=command, seed=seed, processor=torch.cpu.get_capabilities()["cpu_name"])
-    rounded = json.loads(json.dumps(origin | found), parse_float=lambda text: float(f"{float(text):.5g}"))
+    commit = subprocess.run(
+        ["git", "rev-parse", "--short", "HEAD"], cwd=ROOT, capture_output=True, text=True
+    ).stdout
+    origin = dict(
+        commit=commit.strip(),
+        command=command,
+        seed=seed,
+        processor=torch.cpu.get_capabilities()["cpu_name"],
+    )
+    rounded = json.loads(
+        json.dumps(origin | found), parse_float=lambda text: float(f"{float(text):.5g}")
+    )
     with open(RESULTS / f"{task}.jsonl", "a") as file:
         file.write(json.dumps(rounded, separators=(",", ":")) + "\n")

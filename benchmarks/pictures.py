@@ -20,11 +20,17 @@ def curve() -> Figure:
     cells = {pairs: runs for (task, pairs), runs in curve_cells().items() if task == "toy"}
     axes = (figure := Figure(figsize=(7, 3.2), layout="constrained")).subplots()
     for system, colour in zip(CURVE, ("0.6", "k", "C1", "C0")):
-        seeds = {pairs: np.mean(runs[system], axis=1) for pairs, runs in cells.items() if system in runs}
-        low, mean, high = ([pick(scores) for scores in seeds.values()] for pick in (np.min, np.mean, np.max))
+        seeds = {
+            pairs: np.mean(runs[system], axis=1) for pairs, runs in cells.items() if system in runs
+        }
+        low, mean, high = (
+            [pick(scores) for scores in seeds.values()] for pick in (np.min, np.mean, np.max)
+        )
         axes.plot(list(seeds), mean, "o-", color=colour, label=system)
         axes.fill_between(list(seeds), low, high, color=colour, alpha=0.15, linewidth=0)
-    axes.set(xscale="log", xlabel="training pairs (generated)", ylabel="test ROUGE-2 (range of seeds)")
+    axes.set(
+        xscale="log", xlabel="training pairs (generated)", ylabel="test ROUGE-2 (range of seeds)"
+    )
     axes.set_xticks(list(cells), list(map(str, cells)))
     axes.minorticks_off()
     axes.legend()

@@ -13,20 +13,25 @@ from pathlib import Path
 
 import copynet
 from copynet.decoding import has_double, ngrams
+from copynet.quiz.picking import picks_in
 from copynet.text.forms import IRREGULAR
-from copynet.text.picking import picks_in
 from copynet.text.sources import encode_source
 from copynet.tokens import Source
-from seqco.common.reading.examples import read_examples
-from seqco.common.reading.inputs import Inputs, loaded
+from seqco.app.commands.inputs import Inputs
+from seqco.app.documents.reader import loaded
+from seqco.common.reading.reader import read_examples
 
 
 def keeps_tense(question: tuple[str, ...], source: Source) -> bool:
     """After do, does or did, the first word that the source has as a verb is still inflected. Tags are NQG's."""
     tags = dict(zip(source.tokens, source.tags["pos"]))
-    after = question[len(list(takewhile(lambda word: word not in ("do", "does", "did"), question))) + 1 :]
+    after = question[
+        len(list(takewhile(lambda word: word not in ("do", "does", "did"), question))) + 1 :
+    ]
     verbs = (
-        tags[word] for word in after if tags.get(word, "").startswith("VB") and (word in IRREGULAR or len(word) > 3)
+        tags[word]
+        for word in after
+        if tags.get(word, "").startswith("VB") and (word in IRREGULAR or len(word) > 3)
     )
     return next(verbs, "") in ("VBD", "VBZ", "VBN")
 
@@ -67,9 +72,14 @@ def print_picks(run: str, name: str) -> None:
     texts = list({one.source: one for one in (loaded(one, None) for one in inputs)}.values())
     texts = texts if inputs.as_documents else random.Random(2).sample(texts, 50)
     vocabulary = copynet.load(run).vocabulary
-    picks = [pick for text in texts for paragraph in picks_in(text, vocabulary) for pick in paragraph]
+    picks = [
+        pick for text in texts for paragraph in picks_in(text, vocabulary) for pick in paragraph
+    ]
     for pick in random.Random(0).sample(picks, 100):
-        before, after = pick.source[: pick.answer_start], pick.source[pick.answer_start + len(pick.answer) :]
+        before, after = (
+            pick.source[: pick.answer_start],
+            pick.source[pick.answer_start + len(pick.answer) :],
+        )
         print(f"{before[-25:]}«{pick.answer}»{after[:25]}")
     print(f"of {len(picks):,} picks")
 

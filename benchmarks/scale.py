@@ -20,9 +20,15 @@ def sentences(words: int) -> list[str]:
     """Made-up words of English length, with Zipf's frequencies."""
     choose = random.Random(words)
     spell = random.Random(0)
-    lexicon = ["".join(spell.choices("etaoinshrdlu", k=min(9, 2 + rank.bit_length() // 2))) for rank in range(100_000)]
+    lexicon = [
+        "".join(spell.choices("etaoinshrdlu", k=min(9, 2 + rank.bit_length() // 2)))
+        for rank in range(100_000)
+    ]
     weights = list(itertools.accumulate(1 / rank for rank in range(1, len(lexicon) + 1)))
-    return [" ".join(choose.choices(lexicon, cum_weights=weights, k=words)) + " ." for _ in range(100_000)]
+    return [
+        " ".join(choose.choices(lexicon, cum_weights=weights, k=words)) + " ."
+        for _ in range(100_000)
+    ]
 
 
 def write_news(folder: Path, count: int) -> Path:
@@ -31,7 +37,10 @@ def write_news(folder: Path, count: int) -> Path:
     with open(folder / "train.jsonl", "w") as file:
         for _ in range(count):
             story = choose.choices(pool, k=30)
-            print(json.dumps({"article": " ".join(story), "highlights": "\n".join(story[:2])}), file=file)
+            print(
+                json.dumps({"article": " ".join(story), "highlights": "\n".join(story[:2])}),
+                file=file,
+            )
     return folder / "train.jsonl"
 
 
@@ -74,4 +83,7 @@ if __name__ == "__main__":
                 data = write(Path(name), count)
                 size = sum(map(os.path.getsize, Path(name).iterdir()))
                 seconds, peak = first_update(trainer, data, Path(name, "run"))
-            print(f"| {trainer[0]} | {count:,} | {size / 1e9:.2f} | {seconds:.0f} | {peak / 1e9:.2f} |", flush=True)
+            print(
+                f"| {trainer[0]} | {count:,} | {size / 1e9:.2f} | {seconds:.0f} | {peak / 1e9:.2f} |",
+                flush=True,
+            )

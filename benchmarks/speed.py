@@ -25,11 +25,18 @@ print(tokenizer.decode(model.generate(**inputs)[0], skip_special_tokens=True).st
 
 
 def workload(flags: argparse.Namespace, name: str, **options: Any) -> Callable[[], Result]:
-    words = ["-m", "benchmarks.workloads", name, json.dumps({"data": flags.data, "device": flags.device} | options)]
+    words = [
+        "-m",
+        "benchmarks.workloads",
+        name,
+        json.dumps({"data": flags.data, "device": flags.device} | options),
+    ]
     return lambda: json.loads(python(*words).splitlines()[-1])
 
 
-def compare(flags: argparse.Namespace, part: str, contenders: dict[str, Callable[[], Result]]) -> None:
+def compare(
+    flags: argparse.Namespace, part: str, contenders: dict[str, Callable[[], Result]]
+) -> None:
     """Each round runs every contender once, so that a slow spell of the machine falls on all of them."""
     rounds = [{name: run() for name, run in contenders.items()} for _ in range(flags.rounds)]
     first, rows = next(iter(rounds[0].values())), {}
@@ -38,9 +45,15 @@ def compare(flags: argparse.Namespace, part: str, contenders: dict[str, Callable
         seconds = statistics.median(one[name]["seconds"] for one in rounds)
         same = sum(a == b for a, b in zip(first.get("tokens", []), result.get("tokens", [])))
         rows[name] = {"seconds": seconds, "gib": result["gib"], "same": same}
-        print(f"| {name} | {seconds:.3g} | {result['gib']:.1f} | {same if 'tokens' in first else ''} |", flush=True)
+        print(
+            f"| {name} | {seconds:.3g} | {result['gib']:.1f} | {same if 'tokens' in first else ''} |",
+            flush=True,
+        )
     record(
-        "speed", f"-m benchmarks.speed DATA --only {part} --rounds {flags.rounds} --device {flags.device}", 0, **rows
+        "speed",
+        f"-m benchmarks.speed DATA --only {part} --rounds {flags.rounds} --device {flags.device}",
+        0,
+        **rows,
     )
 
 
@@ -52,9 +65,12 @@ def decode(flags: argparse.Namespace) -> dict[str, Callable[[], Result]]:
     folder = str(ROOT / "runs/ctranslate2")
     workload(flags, "convert_ctranslate2", folder=folder)()
     contenders = {
-        f"seqco {kind}": workload(flags, "decode_ours", count=16, precision=kind) for kind in precisions(flags)
+        f"seqco {kind}": workload(flags, "decode_ours", count=16, precision=kind)
+        for kind in precisions(flags)
     }
-    contenders["CTranslate2 int8"] = workload(flags, "decode_ctranslate2", count=16, folder=folder, kind="int8")
+    contenders["CTranslate2 int8"] = workload(
+        flags, "decode_ctranslate2", count=16, folder=folder, kind="int8"
+    )
     return contenders | {"transformers": workload(flags, "decode_transformers", count=16, batch=4)}
 
 
@@ -71,13 +87,17 @@ def nll(flags: argparse.Namespace) -> dict[str, Callable[[], Result]]:
     return {
         "seqco": workload(flags, "update_ours", micro=8, **work),
         "transformers, padded": workload(flags, "update_transformers", micro=8, **work),
-        "transformers, sorted into micro-batches of 4": workload(flags, "update_transformers", micro=4, **work),
+        "transformers, sorted into micro-batches of 4": workload(
+            flags, "update_transformers", micro=4, **work
+        ),
     }
 
 
 def seqco(flags: argparse.Namespace) -> dict[str, Callable[[], Result]]:
     work: dict[str, Any] = {"file": "cnndm/test-200.jsonl", "updates": 1, "micro": 2}
-    return {pair: workload(flags, "update_ours", pair=pair, **work) for pair in ("none", "y-gen", "x-y")}
+    return {
+        pair: workload(flags, "update_ours", pair=pair, **work) for pair in ("none", "y-gen", "x-y")
+    }
 
 
 def copynet(flags: argparse.Namespace) -> dict[str, Callable[[], Result]]:
@@ -86,8 +106,12 @@ def copynet(flags: argparse.Namespace) -> dict[str, Callable[[], Result]]:
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (decode, start, nll, seqco, copynet)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=lambda name: str(Path(name).resolve()), help="laid out as in docs/data.md")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument(
+        "data", type=lambda name: str(Path(name).resolve()), help="laid out as in docs/data.md"
+    )
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--rounds", type=int, default=1, help="the median is reported")

@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from benchmarks.launch import ROOT, Result, results
-from seqco.common.scoring.comparing import difference_of
+from seqco.common.scoring.seeds import difference_of
 
 CURVE = ("NLL", "tuned NLL", "the paper's loss", "negatives")
 TOYS = {
@@ -79,7 +79,9 @@ def curve_cells() -> dict[tuple[str, int], dict[str, list[list[float]]]]:
     tasks = [run["task"] for run in all_runs]  # in the order that they were run
     for run in sorted(all_runs, key=lambda run: (tasks.index(run["task"]), run["pairs"])):
         if "examples" in run:
-            cells.setdefault((run["task"], run["pairs"]), {}).setdefault(run["system"], []).append(run["examples"])
+            cells.setdefault((run["task"], run["pairs"]), {}).setdefault(run["system"], []).append(
+                run["examples"]
+            )
     return {cell: runs for cell, runs in cells.items() if runs.keys() >= {"negatives", "tuned NLL"}}
 
 
@@ -108,7 +110,8 @@ def scitldr() -> Iterator[list[str]]:
     systems = finished("scitldr", SCITLDR)
     for label, runs in systems.items():
         scores = " / ".join(
-            f"{fmean(run['test'][name] for run in runs):.2f}" for name in ("rouge1", "rouge2", "rougeL")
+            f"{fmean(run['test'][name] for run in runs):.2f}"
+            for name in ("rouge1", "rouge2", "rougeL")
         )
         ours, theirs = (
             [[row[1] for row in run["test"]["examples"]] for run in side]
@@ -118,10 +121,16 @@ def scitldr() -> Iterator[list[str]]:
 
 
 def copying(task: str, labels: dict[str, str], metric: str) -> Iterator[list[str]]:
-    yield [f"test {'BLEU-4' if metric == 'bleu' else 'ROUGE-2'}, by seed", "greedy", "beam", "actions"]
+    yield [
+        f"test {'BLEU-4' if metric == 'bleu' else 'ROUGE-2'}, by seed",
+        "greedy",
+        "beam",
+        "actions",
+    ]
     for label, runs in finished(task, labels).items():
         scores = (
-            ", ".join(f"{run[split][metric]:.2f}" for run in runs if split in run) for split in ("test greedy", "test")
+            ", ".join(f"{run[split][metric]:.2f}" for run in runs if split in run)
+            for split in ("test greedy", "test")
         )
         actions = runs[0]["test"].get("output_actions")
         yield [label, *scores, f"{actions:.1f}" if actions else ""]
@@ -135,10 +144,14 @@ def markdown(rows: Iterable[list[str]]) -> str:
 
 def tables() -> dict[str, str]:
     found = dict(
-        curve=curve(), toys=toys(), scitldr=scitldr(), compression=copying("compression", COMPRESSION, "rouge2")
+        curve=curve(),
+        toys=toys(),
+        scitldr=scitldr(),
+        compression=copying("compression", COMPRESSION, "rouge2"),
     )
     found |= {
-        task: copying(task, rows, "bleu") for task, rows in dict(squad=SQUAD, place=PLACE, wikisplit=WIKISPLIT).items()
+        task: copying(task, rows, "bleu")
+        for task, rows in dict(squad=SQUAD, place=PLACE, wikisplit=WIKISPLIT).items()
     }
     return {name: markdown(rows) for name, rows in found.items()}
 

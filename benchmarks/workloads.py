@@ -18,9 +18,11 @@ import torch
 from benchmarks.launch import Result, python
 from seqco import load
 from seqco.bart import EOS, PAD
-from seqco.common.reading.corpus import rough_length
-from seqco.common.reading.examples import Example, read_examples
-from seqco.common.training.batches import BatchSampler, chunks, pad
+from seqco.common.batching import chunks, pad
+from seqco.common.reading.examples import Example
+from seqco.common.reading.reader import read_examples
+from seqco.common.training.batches import BatchSampler
+from seqco.common.training.corpus import rough_length
 from seqco.weights.hub import fetch
 from seqco.weights.pretrained import read_tokenizer
 
@@ -56,7 +58,9 @@ def decode_transformers(data: str, device: str, count: int, batch: int) -> Resul
     def work() -> list[list[int]]:
         found: dict[str, list[int]] = {}
         for part in chunks(sorted(texts, key=len), batch):  # sorted, as ours are
-            inputs = tokenizer(part, padding=True, truncation=True, max_length=1024, return_tensors="pt").to(device)
+            inputs = tokenizer(
+                part, padding=True, truncation=True, max_length=1024, return_tensors="pt"
+            ).to(device)
             found.update(zip(part, model.generate(**inputs)[:, 1:].tolist()))
         return [found[text][: found[text].index(EOS) + 1] for text in texts]
 
@@ -76,12 +80,24 @@ def decode_ctranslate2(data: str, device: str, count: int, folder: str, kind: st
     from ctranslate2 import Translator
 
     tokenizer, texts = read_tokenizer(fetch(CNN)), articles(data, count)
-    engine = Translator(folder, device=device, compute_type=kind, intra_threads=torch.get_num_threads())
+    engine = Translator(
+        folder, device=device, compute_type=kind, intra_threads=torch.get_num_threads()
+    )
     sources = [[tokenizer.tokens[n] for n in tokenizer.encode(text, 1024)] for text in texts]
-    options = {"beam_size": 4, "length_penalty": 2.0, "no_repeat_ngram_size": 3, "max_batch_size": 8}
+    options = {
+        "beam_size": 4,
+        "length_penalty": 2.0,
+        "no_repeat_ngram_size": 3,
+        "max_batch_size": 8,
+    }
     options |= {"min_decoding_length": 55, "max_decoding_length": 141}
-    found, seconds = timed(lambda: engine.translate_batch(sources, target_prefix=[["<s>"]] * count, **options))
-    return {"seconds": seconds, "tokens": [[*map(tokenizer.ids.get, one.hypotheses[0]), EOS] for one in found]}
+    found, seconds = timed(
+        lambda: engine.translate_batch(sources, target_prefix=[["<s>"]] * count, **options)
+    )
+    return {
+        "seconds": seconds,
+        "tokens": [[*map(tokenizer.ids.get, one.hypotheses[0]), EOS] for one in found],
+    }
 
 
 def sampled(data: str, file: str, count: int) -> list[Example]:
@@ -91,13 +107,27 @@ def sampled(data: str, file: str, count: int) -> list[Example]:
 def trained(trainer: Any, flags: list[str], skipped: int) -> Result:
     """The real trainer's mean seconds for an update, after the first lines of its log."""
     with tempfile.TemporaryDirectory() as folder:
-        trainer.main([*flags, "--out", folder, "--valid-size", "1", "--max-length", "8", "--precision", "fp32"])
+        trainer.main(
+            [
+                *flags,
+                "--out",
+                folder,
+                "--valid-size",
+                "1",
+                "--max-length",
+                "8",
+                "--precision",
+                "fp32",
+            ]
+        )
         size = json.loads(Path(folder, "config.json").read_text())["settings"]["batch_size"]
         lines = list(map(json.loads, Path(folder, "log.jsonl").read_text().splitlines()))[skipped:]
     return {"seconds": sum(size / line["examples_per_second"] for line in lines) / len(lines)}
 
 
-def update_ours(data: str, device: str, file: str, updates: int, micro: int, pair: str = "none") -> Result:
+def update_ours(
+    data: str, device: str, file: str, updates: int, micro: int, pair: str = "none"
+) -> Result:
     """On batches of 8. The first update, which allocates the optimiser's state, is not timed."""
     import train_seqco
 
@@ -110,13 +140,11 @@ def update_ours(data: str, device: str, file: str, updates: int, micro: int, pai
         )
         pairs.flush()
         # bart-base has not learnt to stop, so a sample is cut at a summary's usual length.
-        flags = (
-            f"--preset cnndm --init {BASE} --contrast {pair} --batch-size 8 --micro-batch-size {micro} --min-length 0"
+        flags = f"--preset cnndm --init {BASE} --contrast {pair} --batch-size 8 --micro-batch-size {micro} --min-length 0"
+        flags += f" --steps {updates + 1} --log-every 1 --sample-length 50 --sample-every 1 --keep-overlap --device {device}"
+        return trained(
+            train_seqco, [*flags.split(), "--train", pairs.name, "--valid", pairs.name], skipped=1
         )
-        flags += (
-            f" --steps {updates + 1} --log-every 1 --sample-length 50 --sample-every 1 --keep-overlap --device {device}"
-        )
-        return trained(train_seqco, [*flags.split(), "--train", pairs.name, "--valid", pairs.name], skipped=1)
 
 
 def update_transformers(data: str, device: str, file: str, updates: int, micro: int) -> Result:
@@ -124,12 +152,17 @@ def update_transformers(data: str, device: str, file: str, updates: int, micro: 
     from transformers import AutoModelForSeq2SeqLM
 
     examples, encode = sampled(data, file, 8 * (updates + 1)), read_tokenizer(fetch(BASE)).encode
-    model = AutoModelForSeq2SeqLM.from_pretrained(BASE, dropout=0.1, attention_dropout=0.1, activation_dropout=0.0)
+    model = AutoModelForSeq2SeqLM.from_pretrained(
+        BASE, dropout=0.1, attention_dropout=0.1, activation_dropout=0.0
+    )
     optimizer = torch.optim.AdamW(model.to(device).train().parameters(), lr=1e-5, fused=True)
     batches = BatchSampler([rough_length(one.source) for one in examples], 8, seed=0)
 
     def update(step: int) -> None:
-        batch = [(encode(examples[n].source, 1024), encode(examples[n].targets[0])) for n in batches.batch(step)]
+        batch = [
+            (encode(examples[n].source, 1024), encode(examples[n].targets[0]))
+            for n in batches.batch(step)
+        ]
         for part in chunks(batch, micro):
             x, y = pad([x for x, _ in part], PAD, device), pad([y for _, y in part], -100, device)
             share = sum(len(y) for _, y in part) / sum(len(y) for _, y in batch)
@@ -148,7 +181,9 @@ def update_copynet(data: str, device: str, copy: str) -> Result:
 
     flags = f"--preset squad-cpu --copy {copy} --steps 120 --log-every 20 --device {device}"
     flags += " --vocab-size 1000 --objective gold" * (copy == "none")
-    return trained(train_copynet, [*flags.split(), "--train", f"{data}/squad/train-v1.1.json.gz"], skipped=2)
+    return trained(
+        train_copynet, [*flags.split(), "--train", f"{data}/squad/train-v1.1.json.gz"], skipped=2
+    )
 
 
 def whole_command(data: str, device: str, words: list[str]) -> Result:
@@ -159,7 +194,10 @@ def whole_command(data: str, device: str, words: list[str]) -> Result:
 
 if __name__ == "__main__":
     result = globals()[sys.argv[1]](**json.loads(sys.argv[2]))
-    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    peak = max(
+        resource.getrusage(who).ru_maxrss
+        for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    )
     peak *= 1 if sys.platform == "darwin" else 1024
     peak = torch.cuda.max_memory_allocated() if torch.cuda.is_initialized() else peak
     print(json.dumps(result | {"gib": peak / 2**30}))

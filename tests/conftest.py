@@ -50,7 +50,19 @@ def runs(tmp_path_factory, pairs):
     folder = tmp_path_factory.mktemp("runs")
     train = write_pairs(folder / "train.jsonl", 23)
     for kind, trainer in (("seqco", train_seqco), ("copynet", train_copynet)):
-        trainer.main([*TINY[kind], "--train", train, "--valid", pairs, "--out", str(folder / kind), "--steps", "30"])
+        trainer.main(
+            [
+                *TINY[kind],
+                "--train",
+                train,
+                "--valid",
+                pairs,
+                "--out",
+                str(folder / kind),
+                "--steps",
+                "30",
+            ]
+        )
     return {kind: str(folder / kind) for kind in TINY}
 
 

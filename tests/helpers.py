@@ -14,12 +14,10 @@ import pytest
 import torch
 
 from seqco.bart import BOS, EOS, PAD
-from seqco.common.training.batches import pad
+from seqco.common.batching import pad
 
 ROOT = Path(__file__).parent.parent
-SMALL_RUN = (
-    "--preset toy --keep-overlap --device cpu --batch-size 5 --valid-size 3 --log-every 1 --max-length 8 --beam 2"
-)
+SMALL_RUN = "--preset toy --keep-overlap --device cpu --batch-size 5 --valid-size 3 --log-every 1 --max-length 8 --beam 2"
 SMALL_BART = "--width 24 --layers 1 --vocab-size 400"
 TINY = {
     "seqco": f"{SMALL_RUN} {SMALL_BART} --sample-length 8 --min-length 6 --learning-rate 0.01".split(),
@@ -54,7 +52,9 @@ def write_pairs(path, count, seed=0):
 def defined_in(page):
     """The plain functions that a walk-through spells out, by name."""
     names = {}
-    for block in re.findall(r"(?s)```python\n(?!>>>)(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8")):
+    for block in re.findall(
+        r"(?s)```python\n(?!>>>)(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8")
+    ):
         exec(block, names)
     return names
 
@@ -103,7 +103,9 @@ def edit(path, old, new):
 
 
 def pipe(monkeypatch, text):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(text.encode()))))
+    monkeypatch.setattr(
+        sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(text.encode())))
+    )
 
 
 def read_log(run):
@@ -112,7 +114,11 @@ def read_log(run):
 
 def rows_of(path):
     with open(path, encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file)) if Path(path).suffix == ".csv" else list(map(json.loads, file))
+        return (
+            list(csv.DictReader(file))
+            if Path(path).suffix == ".csv"
+            else list(map(json.loads, file))
+        )
 
 
 def settings_of(run):
@@ -129,7 +135,9 @@ def error_of(main, *words):
 
 
 def random_batch(lengths, vocab_size):
-    return pad([[BOS, *torch.randint(4, vocab_size, (length,)).tolist(), EOS] for length in lengths], PAD)
+    return pad(
+        [[BOS, *torch.randint(4, vocab_size, (length,)).tolist(), EOS] for length in lengths], PAD
+    )
 
 
 def reference_bart(seed=0, vocab_size=300, **changes):
@@ -138,7 +146,12 @@ def reference_bart(seed=0, vocab_size=300, **changes):
 
     torch.manual_seed(seed)
     sizes = {"d_model": 16, "encoder_layers": 2, "decoder_layers": 1, "max_position_embeddings": 64}
-    sizes |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2, "encoder_ffn_dim": 24, "decoder_ffn_dim": 24}
+    sizes |= {
+        "encoder_attention_heads": 2,
+        "decoder_attention_heads": 2,
+        "encoder_ffn_dim": 24,
+        "decoder_ffn_dim": 24,
+    }
     model = BartForConditionalGeneration(BartConfig(vocab_size=vocab_size, **sizes | changes))
     with torch.no_grad():
         for weight in (*model.parameters(), model.final_logits_bias):
@@ -157,17 +170,23 @@ def save_folder(model, folder):
 
 
 def our_copy(model):
-    from seqco.weights.pretrained import Bart, read_config, their_name
+    from seqco.bart import Bart
+    from seqco.weights.names import their_name
+    from seqco.weights.pretrained import read_config
 
     bart = Bart(read_config(model.config.to_dict(), "test"))
     theirs = {name.removeprefix("model."): weight for name, weight in model.state_dict().items()}
-    bart.load_state_dict({name: theirs[their_name(name)].view_as(ours) for name, ours in bart.state_dict().items()})
+    bart.load_state_dict(
+        {name: theirs[their_name(name)].view_as(ours) for name, ours in bart.state_dict().items()}
+    )
     return bart.eval()
 
 
 def their_logits(model, source, target):
     previous = torch.nn.functional.pad(target[:, :-1], (1, 0), value=EOS)
-    return model(source, attention_mask=source != PAD, decoder_input_ids=previous).logits[target != PAD]
+    return model(source, attention_mask=source != PAD, decoder_input_ids=previous).logits[
+        target != PAD
+    ]
 
 
 def our_logits(bart, source, target):

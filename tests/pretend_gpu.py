@@ -14,7 +14,7 @@ import torch
 from torch.utils import backend_registration
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 
-from seqco.common import distributed
+from seqco.common import devices
 
 
 class Backend(backend_registration._DummyBackendModule):
@@ -33,12 +33,14 @@ class Backend(backend_registration._DummyBackendModule):
 
 
 backend_registration._setup_privateuseone_for_python_backend("gpu", Backend())
-torch.__future__.set_overwrite_module_params_on_conversion(True)  # `.to` cannot swap a tensor's class in place
+torch.__future__.set_overwrite_module_params_on_conversion(
+    True
+)  # `.to` cannot swap a tensor's class in place
 torch.autograd.set_multithreading_enabled(False)
 torch._C._set_only_lift_cpu_tensors(True)  # or torch.tensor(..., device=) would pass `Gpu` by
 DEVICE, aten = torch.device("gpu", 0), torch.ops.aten
 LAUNCHES, WAITS = Counter(), Counter()
-distributed.choose_device = lambda name: torch.device("cpu") if name == "cpu" else DEVICE
+devices.choose_device = lambda name: torch.device("cpu") if name == "cpu" else DEVICE
 
 
 class GpuTensor(torch.Tensor):
@@ -74,7 +76,11 @@ def mapped(change, value):
         return change(value)
     if isinstance(value, dict):
         return {key: mapped(change, item) for key, item in value.items()}
-    return type(value)([mapped(change, item) for item in value]) if isinstance(value, list | tuple) else value
+    return (
+        type(value)([mapped(change, item) for item in value])
+        if isinstance(value, list | tuple)
+        else value
+    )
 
 
 def launch(op, args, kwargs):
@@ -83,18 +89,28 @@ def launch(op, args, kwargs):
     here = {id(one.held): one for one in tensors if isinstance(one, GpuTensor)}
     if not here and device != DEVICE:
         return op(*args, **kwargs)
-    strays = [one for one in tensors if not isinstance(one, GpuTensor) and one.dim()]  # a scalar may stay behind
+    strays = [
+        one for one in tensors if not isinstance(one, GpuTensor) and one.dim()
+    ]  # a scalar may stay behind
     is_result_here = isinstance(args[0], GpuTensor) if name == "copy_" else device in (None, DEVICE)
     if name in ("copy_", "_to_copy"):
-        WAITS["a copy between devices"] += bool(strays or not is_result_here) and not kwargs.get("non_blocking")
-    elif name.startswith(("index_put", "_index_put")) or name == "index":  # indices too may stay behind, at a price
+        WAITS["a copy between devices"] += bool(strays or not is_result_here) and not kwargs.get(
+            "non_blocking"
+        )
+    elif (
+        name.startswith(("index_put", "_index_put")) or name == "index"
+    ):  # indices too may stay behind, at a price
         indices = [one for one in args[1] if one is not None]
-        WAITS[name] += any(one.dtype == torch.bool or not isinstance(one, GpuTensor) for one in indices)
+        WAITS[name] += any(
+            one.dtype == torch.bool or not isinstance(one, GpuTensor) for one in indices
+        )
         check_one_device(op, [one for one in strays if not any(one is index for index in indices)])
     elif here:
         check_one_device(op, strays)
     WAITS[name] += name in ("_local_scalar_dense", "nonzero", "equal")
-    LAUNCHES[name] += not (op.is_view or "empty" in name or name in ("_unsafe_view", "_local_scalar_dense"))
+    LAUNCHES[name] += not (
+        op.is_view or "empty" in name or name in ("_unsafe_view", "_local_scalar_dense")
+    )
 
     held, options = mapped(lambda one: getattr(one, "held", one), (args, kwargs))
     result = CUDA_ONLY.get(name, op)(*held, **options | ({"device": "cpu"} if device else {}))
@@ -102,16 +118,25 @@ def launch(op, args, kwargs):
         result.fill_(torch.nan)  # a GPU's memory is reused, and seldom zero
     if is_result_here:
         result = mapped(lambda one: here[id(one)] if id(one) in here else GpuTensor(one), result)
-    return return_and_correct_aliasing(op, args, kwargs, result) if torch.Tag.inplace_view in op.tags else result
+    return (
+        return_and_correct_aliasing(op, args, kwargs, result)
+        if torch.Tag.inplace_view in op.tags
+        else result
+    )
 
 
 def check_one_device(op, strays):
     if strays:
-        raise RuntimeError(f"Expected all tensors to be on the same device, but {op} got one on the CPU")
+        raise RuntimeError(
+            f"Expected all tensors to be on the same device, but {op} got one on the CPU"
+        )
 
 
 def gru_gates(from_input, from_state, state):
-    (input_r, input_z, input_n), (state_r, state_z, state_n) = from_input.chunk(3, 1), from_state.chunk(3, 1)
+    (input_r, input_z, input_n), (state_r, state_z, state_n) = (
+        from_input.chunk(3, 1),
+        from_state.chunk(3, 1),
+    )
     reset, update = (input_r + state_r).sigmoid(), (input_z + state_z).sigmoid()
     return reset, update, (input_n + reset * state_n).tanh(), state_n
 
@@ -124,17 +149,29 @@ def gru_cell(from_input, from_state, state, input_bias, state_bias):
 
 
 def gru_cell_backward(grad, saved, has_bias):
-    from_input, from_state, state = saved.split([3 * grad.size(1), 3 * grad.size(1), grad.size(1)], 1)
+    from_input, from_state, state = saved.split(
+        [3 * grad.size(1), 3 * grad.size(1), grad.size(1)], 1
+    )
     reset, update, new, state_n = gru_gates(from_input, from_state, state)
     to_new = grad * (1 - update) * (1 - new.square())
-    to_gates = [to_new * state_n * reset * (1 - reset), grad * (state - new) * update * (1 - update)]
-    to_input, to_state = torch.cat([*to_gates, to_new], 1), torch.cat([*to_gates, to_new * reset], 1)
+    to_gates = [
+        to_new * state_n * reset * (1 - reset),
+        grad * (state - new) * update * (1 - update),
+    ]
+    to_input, to_state = (
+        torch.cat([*to_gates, to_new], 1),
+        torch.cat([*to_gates, to_new * reset], 1),
+    )
     return to_input, to_state, grad * update, to_input.sum(0), to_state.sum(0)
 
 
 def attention(query, key, value, attn_mask=None, dropout_p=0.0, is_causal=False, **_):
-    """One kernel, as with CUDA. This one has no dropout."""
-    return aten._scaled_dot_product_flash_attention_for_cpu(query, key, value, attn_mask=attn_mask)[0]
+    """One kernel, as with CUDA, after one that makes a mask a bias. This one has no dropout."""
+    if attn_mask is not None and attn_mask.dtype == torch.bool:
+        attn_mask = torch.where(attn_mask, 0.0, query.new_full((), -torch.inf))
+    return aten._scaled_dot_product_flash_attention_for_cpu(query, key, value, attn_mask=attn_mask)[
+        0
+    ]
 
 
 def autocast(op, policy, *args, **kwargs):
@@ -145,9 +182,15 @@ def autocast(op, policy, *args, **kwargs):
     def cast(tensor):
         if is_low and isinstance(tensor, torch.nn.Parameter) and tensor.requires_grad:
             return cast_weight(tensor)
-        return tensor.to(torch.bfloat16 if is_low else torch.float32) if tensor.is_floating_point() else tensor
+        return (
+            tensor.to(torch.bfloat16 if is_low else torch.float32)
+            if tensor.is_floating_point()
+            else tensor
+        )
 
-    with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastPrivateUse1)):
+    with torch._C._ExcludeDispatchKeyGuard(
+        torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastPrivateUse1)
+    ):
         return op(*mapped(cast, args), **kwargs)
 
 
@@ -161,7 +204,9 @@ CUDA_ONLY = {"_thnn_fused_gru_cell": gru_cell, "_thnn_fused_gru_cell_backward": 
 KERNELS, FALLBACK = torch.library.Library("aten", "IMPL"), torch.library.Library("_", "IMPL")
 FALLBACK.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
 KERNELS.impl("scaled_dot_product_attention", attention, "AutogradPrivateUse1")
-HEADER = (Path(torch.__file__).parent / "include/ATen/autocast_mode.h").read_text().replace("\\\n", "")
+HEADER = (
+    (Path(torch.__file__).parent / "include/ATen/autocast_mode.h").read_text().replace("\\\n", "")
+)
 for policy, listed in re.findall(
     r"#define AT_FORALL_(LOWER_PRECISION_FP|FP32|FP32_SET_OPT_DTYPE|PROMOTE)\(_\)(.*)", HEADER
 ):

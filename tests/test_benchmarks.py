@@ -16,6 +16,12 @@ def test_a_run_is_recorded_once(tmp_path, monkeypatch):
         train_seqco.main(list(map(str, words)))
 
     monkeypatch.setattr(curve, "python", in_this_process)
-    job = dict(task="toy", system="NLL", pairs=32, seed=0, flags="--contrast none --steps 1 --beam 1 --max-length 4")
+    job = dict(
+        task="toy",
+        system="NLL",
+        pairs=32,
+        seed=0,
+        flags="--contrast none --steps 1 --beam 1 --max-length 4",
+    )
     assert curve.run(job, {}) == curve.run(job, {}) == launch.results("curve")[0]
     assert started == ["train_seqco.py"] and len(launch.results("curve")[0]["examples"]) > 100

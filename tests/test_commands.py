@@ -46,23 +46,30 @@ def test_n_lines_in_n_lines_out_as_from_python(kind, runs, capsys, monkeypatch):
 @both
 def test_score_repeats_evaluate(kind, runs, pairs, tmp_path, capsys):
     kept = str(tmp_path / "outputs.txt")
-    MAINS[kind](["evaluate", runs[kind], pairs, "--json", "--outputs", kept])
+    MAINS[kind](["evaluate", runs[kind], pairs, "--json", "--keep-overlap", "--outputs", kept])
     evaluated = json.loads(capsys.readouterr().out)
     MAINS[kind](["score", kept, pairs, "--json", "--against", kept])
     scored = json.loads(capsys.readouterr().out)
     assert scored.pop("against")["p"]["rouge1"] == 1
-    if kind == "copynet":  # only a model knows its actions. The brackets that it shows are a second count of them
+    if (
+        kind == "copynet"
+    ):  # only a model knows its actions. The brackets that it shows are a second count of them
         copynet_main(["generate", runs[kind], pairs, "--show-spans", "--no-tidy"])
         actions = [
-            len(action.split()) * (action[0] == "[") for action in re.findall(r"\[.*?]|\S+", capsys.readouterr().out)
+            len(action.split()) * (action[0] == "[")
+            for action in re.findall(r"\[.*?]|\S+", capsys.readouterr().out)
         ]
         words = [actions.count(0), actions.count(1), sum(size for size in actions if size > 1)]
         assert evaluated.pop("output_actions") == len(actions) / 23
-        assert list(evaluated.pop("word_shares").values()) == pytest.approx([100 * n / sum(words) for n in words])
-    assert evaluated.pop("cut_sources") == 0
+        assert list(evaluated.pop("word_shares").values()) == pytest.approx(
+            [100 * n / sum(words) for n in words]
+        )
+    assert evaluated.pop("cut_sources") == 0 and evaluated.pop("trained_on") == 23
     assert scored == evaluated and scored["n"] == 23 and 0 < scored["rouge1"] < 100
     assert "exists" in error_of(MAINS[kind], "evaluate", runs[kind], pairs, "--outputs", kept)
-    assert "as x.txt" in error_of(MAINS[kind], "evaluate", runs[kind], pairs, "--outputs", tmp_path / "x.csv")
+    assert "as x.txt" in error_of(
+        MAINS[kind], "evaluate", runs[kind], pairs, "--outputs", tmp_path / "x.csv"
+    )
 
 
 @both
@@ -71,7 +78,9 @@ def test_score_with_plain_references(kind, tmp_path, capsys):
     first, second = write(tmp_path / "one", "a b\nx y\n"), write(tmp_path / "two", "x y\nc x\n\n")
     MAINS[kind](["score", outputs, first, second, "--against", first])
     assert capsys.readouterr().out.splitlines()[1].split()[:2] == ["rouge1", "75.00"]
-    assert "has 3 lines and" in error_of(MAINS[kind], "score", outputs, write(tmp_path / "three", "a\nb\nc\nd\n"))
+    assert "has 3 lines and" in error_of(
+        MAINS[kind], "score", outputs, write(tmp_path / "three", "a\nb\nc\nd\n")
+    )
     unnamed = write(tmp_path / "data.txt", '{"text": "a b", "gist": "x"}\n' * 2)
     assert "--target-field" in error_of(MAINS[kind], "score", outputs, unnamed)
 
@@ -89,7 +98,19 @@ def test_questions_need_answers(tmp_path, capsys):
         write(tmp_path / "q.csv", f"sentence,answer,question\n{rows}Al ran.,a dog,Who?\n"),
         str(tmp_path / "run"),
     )
-    train_copynet.main([*TINY["copynet"], "--train", data, "--out", run, "--steps", "60", "--learning-rate", "0.03"])
+    train_copynet.main(
+        [
+            *TINY["copynet"],
+            "--train",
+            data,
+            "--out",
+            run,
+            "--steps",
+            "60",
+            "--learning-rate",
+            "0.03",
+        ]
+    )
     assert "1 where the answer is not in its sentence" in capsys.readouterr().err
     generate = copynet.load(run).generate
     assert generate("It rained. McCoy saw a cat.", "a cat") == "What did McCoy see?"
@@ -114,7 +135,9 @@ def test_mistakes(kind, runs, pairs, tmp_path, capsys):
     assert "does not exist" in error_of(main, "generate", runs[kind], tmp_path / "\x1b[31mmissing")
     assert "name a run folder" in error_of(main, "generate", tmp_path / "missing", pairs)
     assert "checkpoint; open it with" in error_of(main, "generate", other, pairs)
-    assert "no reference" in error_of(main, "evaluate", runs[kind], write(tmp_path / "x.txt", "text\n"))
+    assert "no reference" in error_of(
+        main, "evaluate", runs[kind], write(tmp_path / "x.txt", "text\n")
+    )
     with pytest.raises(SystemExit, match="2"):
         main(["generate", runs[kind], "--bea", "2"])
     assert capsys.readouterr().err.count("\n") == 1
@@ -129,7 +152,9 @@ def test_running_out_of_memory_names_the_flags():
 def test_generate_survives_head(runs, tmp_path):
     path = write(tmp_path / "many.txt", "the cat sat\n" * 50_000)
     command = [sys.executable, "-m", "seqco", "generate", runs["seqco"], path]
-    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
         assert process.stdout.readline()
         process.stdout.close()
         assert (process.stderr.read(), process.wait(60)) == (b"", 0)
@@ -153,14 +178,30 @@ def score(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("outputs", "references", "flags"),
     [
-        (("o", MILL), ("r.csv", f"text,s1,s2\nx,Other.,{MILL}"), "--target-field s2 --target-field s1"),
+        (
+            ("o", MILL),
+            ("r.csv", f"text,s1,s2\nx,Other.,{MILL}"),
+            "--target-field s2 --target-field s1",
+        ),
         (("o", MILL), ("r.csv", f"id,summary\n1,{MILL}"), ""),
-        (("o", f"{MILL} {TOWN}"), ("r.jsonl", json.dumps({"a": [MILL, TOWN]})), "--target-field a --join-targets"),
+        (
+            ("o", f"{MILL} {TOWN}"),
+            ("r.jsonl", json.dumps({"a": [MILL, TOWN]})),
+            "--target-field a --join-targets",
+        ),
         (("o.jsonl", json.dumps({"id": 1, "output": MILL})), ("r", MILL), ""),
         (("o.csv", f"text,summary,Output\nx,y,'- {MILL}"), ("r", f"- {MILL}"), ""),
         (("o.json", json.dumps([MILL])), ("r.json", json.dumps({"a": {"summary": MILL}})), ""),
-        (("o.source", "新的大桥今天上午正式通车。"), ("o.target", "新的大桥今天上午正式通车。"), "--limited-recall"),
-        (("o", f"{TOWN[:-1]} .<q>{MILL[:-1]} ."), ("r", f"<t> {TOWN[:-1]} . </t> <t> {MILL[:-1]} . </t>"), ""),
+        (
+            ("o.source", "新的大桥今天上午正式通车。"),
+            ("o.target", "新的大桥今天上午正式通车。"),
+            "--limited-recall",
+        ),
+        (
+            ("o", f"{TOWN[:-1]} .<q>{MILL[:-1]} ."),
+            ("r", f"<t> {TOWN[:-1]} . </t> <t> {MILL[:-1]} . </t>"),
+            "",
+        ),
         (
             ("o", "Zoë’s café shut in May.".encode("cp1252")),
             ("r", "Zoë’s café shut in May.".encode("cp1252")),
@@ -204,8 +245,18 @@ def test_doubtful_references_are_told_of(score, tmp_path):
 
 
 def test_shown_spans_are_not_scored_and_a_texts_own_brackets_are(score):
-    assert score("copynet", ("o", "Who built [the mill] in [May]?"), ("r", "Who built the mill in May?"))["bleu"] == 100
-    assert score("copynet", ("o", "[Who built] it [sic] in May?"), ("r", "Who built it [sic] in May?"))["bleu"] == 100
+    assert (
+        score(
+            "copynet", ("o", "Who built [the mill] in [May]?"), ("r", "Who built the mill in May?")
+        )["bleu"]
+        == 100
+    )
+    assert (
+        score(
+            "copynet", ("o", "[Who built] it [sic] in May?"), ("r", "Who built it [sic] in May?")
+        )["bleu"]
+        == 100
+    )
 
 
 @both
@@ -215,10 +266,12 @@ def test_against_takes_a_model(kind, runs, pairs, tmp_path, capsys):
     capsys.readouterr()
     reports = []
     for other in (kept, baseline, runs[kind]):
-        MAINS[kind](["evaluate", runs[kind], pairs, "--json", "--against", other])
+        MAINS[kind](["evaluate", runs[kind], pairs, "--json", "--keep-overlap", "--against", other])
         reports.append(json.loads(capsys.readouterr().out)["against"])
     assert reports[0] == reports[1] != reports[2] and reports[2]["difference"]["rouge1"] == 0
-    assert "does not exist" in error_of(MAINS[kind], "evaluate", runs[kind], pairs, "--against", "absent.txt")
+    assert "does not exist" in error_of(
+        MAINS[kind], "evaluate", runs[kind], pairs, "--keep-overlap", "--against", "absent.txt"
+    )
 
 
 @both
@@ -237,7 +290,9 @@ def test_a_run_remembers_its_fields_where_they_fit(kind, runs, tmp_path, capsys)
 def test_an_answer_column_does_not_cut_a_summarizers_source(runs, tmp_path, capsys):
     rows = "".join(f"Mill {n} shut in May. The town hired.,The town hired.,May\n" for n in range(9))
     data = write(tmp_path / "x.csv", f"text,summary,answer\n{rows}")
-    train_copynet.main([*TINY["copynet"], "--train", data, "--out", str(tmp_path / "run"), "--steps", "1"])
+    train_copynet.main(
+        [*TINY["copynet"], "--train", data, "--out", str(tmp_path / "run"), "--steps", "1"]
+    )
     assert "summaries, with" in capsys.readouterr().err
     generate = copynet.load(runs["copynet"]).generate
     with pytest.warns(match="ignores answers"):
@@ -247,7 +302,10 @@ def test_an_answer_column_does_not_cut_a_summarizers_source(runs, tmp_path, caps
 @both
 def test_what_python_callers_pass(kind, runs):
     model = (seqco if kind == "seqco" else copynet).load(runs[kind], device=torch.device("cpu"))
-    generate, text = model.summarize if kind == "seqco" else model.generate, "the cat sat on a red mat"
+    generate, text = (
+        model.summarize if kind == "seqco" else model.generate,
+        "the cat sat on a red mat",
+    )
     assert generate(np.array([text]), beam=np.int64(3), batch_size=2.0) == [generate(text, beam=3)]
     for texts, options in (
         ({"text": text}, {}),
@@ -267,8 +325,12 @@ def test_what_python_callers_pass(kind, runs):
 @both
 def test_impossible_commands(kind, runs, pairs):
     assert "only one file" in error_of(MAINS[kind], "score", "-", "-")
-    assert "--batch-size must be" in error_of(MAINS[kind], "generate", runs[kind], pairs, "--batch-size", 10**30)
-    assert "no --encoding hex" in error_of(MAINS[kind], "generate", runs[kind], pairs, "--encoding", "hex")
+    assert "--batch-size must be" in error_of(
+        MAINS[kind], "generate", runs[kind], pairs, "--batch-size", 10**30
+    )
+    assert "no --encoding hex" in error_of(
+        MAINS[kind], "generate", runs[kind], pairs, "--encoding", "hex"
+    )
 
 
 def test_a_full_disk_costs_no_scores_and_leaves_no_half_export(runs, pairs, tmp_path, capsys):
@@ -277,7 +339,9 @@ def test_a_full_disk_costs_no_scores_and_leaves_no_half_export(runs, pairs, tmp_
     expected = capsys.readouterr().out
     resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
     try:
-        assert "could not write" in error_of(seqco_main, "evaluate", "lead-1", pairs, "--outputs", tmp_path / "kept")
+        assert "could not write" in error_of(
+            seqco_main, "evaluate", "lead-1", pairs, "--outputs", tmp_path / "kept"
+        )
         assert "could not write" in error_of(seqco_main, "export", runs["seqco"], tmp_path / "out")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
@@ -287,11 +351,15 @@ def test_a_full_disk_costs_no_scores_and_leaves_no_half_export(runs, pairs, tmp_
 
 
 @pytest.mark.parametrize(
-    "program", ["train_seqco.py", "train_copynet.py", "-m seqco generate x", "-m copynet generate x"]
+    "program",
+    ["train_seqco.py", "train_copynet.py", "-m seqco generate x", "-m copynet generate x"],
 )
 @pytest.mark.slow
 def test_ctrl_c_while_torch_is_imported(program, tmp_path):
-    write(tmp_path / "torch.py", "import os, signal, time\nos.kill(os.getpid(), signal.SIGINT)\ntime.sleep(60)")
+    write(
+        tmp_path / "torch.py",
+        "import os, signal, time\nos.kill(os.getpid(), signal.SIGINT)\ntime.sleep(60)",
+    )
     done = subprocess.run(
         [sys.executable, *program.split()],
         cwd=ROOT,

@@ -10,13 +10,15 @@ from helpers import TINY, error_of, read_log, write, write_pairs
 from test_commands import MAINS, both
 from test_training import TRAINERS
 
-from seqco.common.reading.corpus import load_data
 from seqco.common.reading.examples import Example
-from seqco.common.scoring.comparing import difference_of, student
-from seqco.common.settings import Training
+from seqco.common.scoring.seeds import difference_of, student
+from seqco.common.training.settings import Training
+from seqco.common.training.splits import load_data
 
 
-@pytest.mark.parametrize(("freedom", "limit"), [(1, 12.706), (2, 4.303), (4, 2.776), (8, 2.306), (1000, 1.962)])
+@pytest.mark.parametrize(
+    ("freedom", "limit"), [(1, 12.706), (2, 4.303), (4, 2.776), (8, 2.306), (1000, 1.962)]
+)
 def test_students_t_equals_the_printed_table(freedom, limit):
     assert student(limit, freedom) == pytest.approx((0.05, limit), abs=1e-3)
 
@@ -26,11 +28,17 @@ def mean(rows):
 
 
 def test_where_examples_do_not_differ_it_is_welchs_test():
-    ours, theirs = ([np.full((5, 1), score) for score in side] for side in ([4.0, 5, 6], [1.0, 2, 3]))
+    ours, theirs = (
+        [np.full((5, 1), score) for score in side] for side in ([4.0, 5, 6], [1.0, 2, 3])
+    )
     half = 2.7764 * (2 / 3) ** 0.5
-    assert difference_of(ours, theirs, mean)[:, 0] == pytest.approx([3, 3 - half, 3 + half, 0.0213], abs=1e-4)
-    assert difference_of(ours, theirs[1:2], mean)[1, 0] == pytest.approx(3 - 4.3027 * (4 / 3) ** 0.5, abs=1e-3)
-    assert difference_of(ours[:1], ours[:1], mean)[3, 0] == 1
+    assert np.array(difference_of(ours, theirs, mean))[:, 0] == pytest.approx(
+        [3, 3 - half, 3 + half, 0.0213], abs=1e-4
+    )
+    assert difference_of(ours, theirs[1:2], mean).low[0] == pytest.approx(
+        3 - 4.3027 * (4 / 3) ** 0.5, abs=1e-3
+    )
+    assert difference_of(ours[:1], ours[:1], mean).p[0] == 1
 
 
 @pytest.mark.parametrize("seeds", [3, 5])
@@ -46,19 +54,35 @@ def test_simulated_runs(seeds, by_seed, by_example):
 
     ours, theirs = side(), side()
     assert (difference_of(ours, theirs, mean)[3] < 0.05).mean() <= 0.07
-    assert by_example or (difference_of([run + 3 * spread for run in ours], theirs, mean)[3] < 0.05).mean() > 0.6
+    assert (
+        by_example
+        or (difference_of([run + 3 * spread for run in ours], theirs, mean)[3] < 0.05).mean() > 0.6
+    )
 
 
 @both
 def test_files_by_hand(kind, tmp_path, capsys):
     references = write(tmp_path / "references", "a\n" * 10)
-    files = [write(tmp_path / str(right), "a\n" * right + "b\n" * (10 - right)) for right in (9, 8, 2, 1)]
-    MAINS[kind](["compare", *files[:2], "--against", *files[2:], "--references", references, "--json"])
+    files = [
+        write(tmp_path / str(right), "a\n" * right + "b\n" * (10 - right)) for right in (9, 8, 2, 1)
+    ]
+    MAINS[kind](
+        ["compare", *files[:2], "--against", *files[2:], "--references", references, "--json"]
+    )
     printed = capsys.readouterr()
     report = json.loads(printed.out)
-    assert [run["rouge1"] for run in report["runs"].values()] == [90, 80] and report["difference"]["rouge1"] == 70
-    assert 0 < report["intervals"]["rouge1"][0] < 70 and report["p"]["rouge1"] < 0.05 and not printed.err
-    for words in (["compare", files[0], "--references", references], ["score", files[0], references]):
+    assert [run["rouge1"] for run in report["runs"].values()] == [90, 80] and report["difference"][
+        "rouge1"
+    ] == 70
+    assert (
+        0 < report["intervals"]["rouge1"][0] < 70
+        and report["p"]["rouge1"] < 0.05
+        and not printed.err
+    )
+    for words in (
+        ["compare", files[0], "--references", references],
+        ["score", files[0], references],
+    ):
         MAINS[kind]([*words, "--against", files[1]])
         assert "cannot speak of seeds" in capsys.readouterr().err
     assert "--references" in error_of(MAINS[kind], "compare", files[0], "--against", files[1])
@@ -71,10 +95,22 @@ def test_run_folders(kind, runs, pairs, tmp_path, capsys, monkeypatch):
     shutil.copytree(runs[kind], "a")
     advice = error_of(MAINS[kind], "compare", "a", "--against", "a").partition(".py ")[2]
     TRAINERS[kind].main(advice.replace("FILE", "").split() + [pairs])
-    train = [*TINY[kind], "--train", pairs, "--valid", pairs, "--steps", "2", "--out", "b", "--resume", "--test"]
+    train = [
+        *TINY[kind],
+        "--train",
+        pairs,
+        "--valid",
+        pairs,
+        "--steps",
+        "2",
+        "--out",
+        "b",
+        "--resume",
+        "--test",
+    ]
     TRAINERS[kind].main([*train, pairs, "--seed", "1"])
     capsys.readouterr()
-    MAINS[kind](["evaluate", "a", pairs, "--json"])
+    MAINS[kind](["evaluate", "a", pairs, "--json", "--keep-overlap"])
     evaluated = json.loads(capsys.readouterr().out)
     for name, more in (("a/test-outputs.txt", ["--references", pairs]), ("a", ["--plot", "x.png"])):
         MAINS[kind](["compare", name, "--against", "b", "--json", *more])
@@ -97,8 +133,14 @@ def test_train_size_draws_nested_sets_by_the_seed():
         return load_data(settings, lambda _: [Example(f"x{n}", ("y",)) for n in range(110)])
 
     data = loaded(None, 0)
-    few, more, other = ({one.source for one in loaded(*how).train} for how in ((5, 0), (20, 0), (20, 1)))
-    assert (len(few), len(more)) == (5, 20) and few < more != other and not more & {one.source for one in data.valid}
+    few, more, other = (
+        {one.source for one in loaded(*how).train} for how in ((5, 0), (20, 0), (20, 1))
+    )
+    assert (
+        (len(few), len(more)) == (5, 20)
+        and few < more != other
+        and not more & {one.source for one in data.valid}
+    )
     with pytest.raises(ValueError, match="over the 100 examples"):
         loaded(101, 0)
 
@@ -107,7 +149,17 @@ def test_train_size_draws_nested_sets_by_the_seed():
 def test_tensorboard_has_the_logs_numbers_once(kind, pairs, tmp_path, monkeypatch, capsys):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-    words = [*TINY[kind], "--train", pairs, "--train-size", "7", "--out", str(tmp_path), "--resume", "--tensorboard"]
+    words = [
+        *TINY[kind],
+        "--train",
+        pairs,
+        "--train-size",
+        "7",
+        "--out",
+        str(tmp_path),
+        "--resume",
+        "--tensorboard",
+    ]
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "tensorboard", None)
         assert "pip install tensorboard" in error_of(TRAINERS[kind].main, *words)
@@ -115,6 +167,17 @@ def test_tensorboard_has_the_logs_numbers_once(kind, pairs, tmp_path, monkeypatc
         TRAINERS[kind].main([*words, "--steps", steps])
     assert "epochs of 7" in capsys.readouterr().err
     events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
-    found = sorted((one.step, tag, one.value) for tag in events.Tags()["scalars"] for one in events.Scalars(tag))
-    logged = ((line["step"], *item) for line in read_log(tmp_path) for item in line.items() if item[0] != "step")
-    assert found == [(step, tag, pytest.approx(value, rel=1e-6)) for step, tag, value in sorted(logged)]
+    found = sorted(
+        (one.step, tag, one.value)
+        for tag in events.Tags()["scalars"]
+        for one in events.Scalars(tag)
+    )
+    logged = (
+        (line["step"], *item)
+        for line in read_log(tmp_path)
+        for item in line.items()
+        if item[0] != "step"
+    )
+    assert found == [
+        (step, tag, pytest.approx(value, rel=1e-6)) for step, tag, value in sorted(logged)
+    ]

@@ -6,9 +6,16 @@ from helpers import our_copy, random_batch, reference_bart, their_logits
 
 from seqco import SimilarityLoss, check_collapse
 from seqco.bart import EOS, PAD, Bart, BartConfig
-from seqco.contrast import PAIRS, SeqCo, View
-from seqco.negatives import SeqCoWithNegatives, collapse_figures, retrieval, similarities
-from seqco.weights.pretrained import their_name
+from seqco.contrast import PAIRS, VIEWS, SeqCo, View
+from seqco.negatives import (
+    PartOfBatch,
+    SeqCoWithNegatives,
+    collapse_figures,
+    join_views,
+    retrieval,
+    similarities,
+)
+from seqco.weights.names import their_name
 
 ORACLE = reference_bart(vocab_size=30)
 WEIGHTS = {"x-y": 0.3, "x-gen": 0.5, "y-gen": 0.7, "y-gen-decoder": 1.1}
@@ -19,7 +26,12 @@ def build(weights, similarity="attention", method=SeqCo):
     with torch.no_grad():
         for weight in seqco.parameters():  # so that the two networks differ
             weight += 0.05 * torch.randn_like(weight)
-    return seqco, random_batch([14, 3, 8], 30), random_batch([2, 6, 4], 30), random_batch([5, 0, 7], 30)
+    return (
+        seqco,
+        random_batch([14, 3, 8], 30),
+        random_batch([2, 6, 4], 30),
+        random_batch([5, 0, 7], 30),
+    )
 
 
 def as_transformers(bart):
@@ -35,7 +47,9 @@ def literal_terms(seqco, x, y, gen, others=None):
         oracle = as_transformers(bart)
         if with_decoder:
             shifted = torch.tensor([[EOS, *sequence[0, :-1].tolist()]])
-            states = oracle(x, decoder_input_ids=shifted, output_hidden_states=True).decoder_hidden_states[-1]
+            states = oracle(
+                x, decoder_input_ids=shifted, output_hidden_states=True
+            ).decoder_hidden_states[-1]
         else:
             states = oracle(sequence, decoder_input_ids=sequence).encoder_last_hidden_state
         return [h / h.norm() for h in g[2](g[0](states[0]).relu())]  # Eq. 6, 7
@@ -46,8 +60,12 @@ def literal_terms(seqco, x, y, gen, others=None):
     def attend(query, offered):  # Eq. 9
         align, heads = seqco.similarity.align, []
         for head in torch.arange(16).chunk(2):
-            scores = torch.stack([align.query(query)[head] @ align.key(h)[head] / 8**0.5 for h in offered])
-            heads.append(sum(share * align.value(h)[head] for share, h in zip(scores.softmax(0), offered)))
+            scores = torch.stack(
+                [align.query(query)[head] @ align.key(h)[head] / 8**0.5 for h in offered]
+            )
+            heads.append(
+                sum(share * align.value(h)[head] for share, h in zip(scores.softmax(0), offered))
+            )
         return align.output(torch.cat(heads))
 
     def one_way(s_i, s_j, with_decoder, x_j=x):
@@ -65,11 +83,15 @@ def literal_terms(seqco, x, y, gen, others=None):
         if others is not None:
             terms[pair], everyone = (
                 0,
-                [{"x": x, "y": y, "gen": gen}, *(dict(zip(("x", "y", "gen"), one)) for one in others)],
+                [
+                    {"x": x, "y": y, "gen": gen},
+                    *(dict(zip(("x", "y", "gen"), one)) for one in others),
+                ],
             )
             for i, j in (pair.split("-")[:2], pair.split("-")[1::-1]):
                 powers = [
-                    ((1 - one_way(everyone[0][i], one[j], "decoder" in pair, one["x"])) / 0.1).exp() for one in everyone
+                    ((1 - one_way(everyone[0][i], one[j], "decoder" in pair, one["x"])) / 0.1).exp()
+                    for one in everyone
                 ]
                 terms[pair] -= (powers[0] / sum(powers)).log()
     return terms
@@ -77,34 +99,56 @@ def literal_terms(seqco, x, y, gen, others=None):
 
 @pytest.mark.parametrize(
     ("pairs", "similarity"),
-    [([], "attention"), *(([pair], "attention") for pair in PAIRS), (PAIRS, "attention"), (["x-y", "y-gen"], "cls")],
+    [
+        ([], "attention"),
+        *(([pair], "attention") for pair in PAIRS),
+        (PAIRS, "attention"),
+        (["x-y", "y-gen"], "cls"),
+    ],
 )
 def test_loss_and_gradients_equal_the_papers_equations(pairs, similarity):
     seqco, *batch = build({pair: WEIGHTS[pair] for pair in pairs}, similarity)
-    examples = [literal_terms(seqco, *(row[row != PAD][None] for row in rows)) for rows in zip(*batch)]
+    examples = [
+        literal_terms(seqco, *(row[row != PAD][None] for row in rows)) for rows in zip(*batch)
+    ]
     expected = {name: sum(terms[name] for terms in examples) for name in examples[0]}
     sums = seqco(*batch)
     torch.testing.assert_close(sums, expected)
 
     counts = {"nll": (batch[1] != PAD).sum()} | dict.fromkeys(pairs, 3)
     loss = seqco.loss({name: total / counts[name] for name, total in sums.items()})
-    literal = expected["nll"] / counts["nll"] + sum(WEIGHTS[pair] * expected[pair] / 3 for pair in pairs)  # Eq. 15
+    literal = expected["nll"] / counts["nll"] + sum(
+        WEIGHTS[pair] * expected[pair] / 3 for pair in pairs
+    )  # Eq. 15
     trained = [weight for weight in seqco.parameters() if weight.requires_grad]
-    torch.testing.assert_close(torch.autograd.grad(loss, trained), torch.autograd.grad(literal, trained))
+    torch.testing.assert_close(
+        torch.autograd.grad(loss, trained), torch.autograd.grad(literal, trained)
+    )
 
 
 @pytest.mark.parametrize(
-    ("pairs", "similarity", "count"), [(PAIRS, "attention", 1), (["x-y"], "cls", 2), (["y-gen"], "attention", 9)]
+    ("pairs", "similarity", "count"),
+    [(PAIRS, "attention", 1), (["x-y"], "cls", 2), (["y-gen"], "attention", 9)],
 )
 def test_negatives_equal_their_formula(pairs, similarity, count):
-    seqco, *batch = build(dict.fromkeys(pairs, 1), similarity, partial(SeqCoWithNegatives, negatives=count))
+    seqco, *batch = build(
+        dict.fromkeys(pairs, 1), similarity, partial(SeqCoWithNegatives, negatives=count)
+    )
     examples = [[row[row != PAD][None] for row in rows] for rows in zip(*batch)]
-    each = [literal_terms(seqco, *examples[n], (examples * 2)[n + 1 : n + 1 + min(count, 2)]) for n in range(3)]
+    each = [
+        literal_terms(seqco, *examples[n], (examples * 2)[n + 1 : n + 1 + min(count, 2)])
+        for n in range(3)
+    ]
     expected = {name: sum(terms[name] for terms in each) for name in each[0]}
     sums = seqco(*batch)
     parts = [[tokens[:2] for tokens in batch], [tokens[2:] for tokens in batch]]
-    split = [seqco(*part, target) for part, target in zip(parts, seqco.candidates_for(parts, range(3), 3, lambda x: x))]
-    torch.testing.assert_close({name: split[0][name] + split[1][name] for name in sums}, sums, atol=1e-4, rtol=1e-5)
+    whole = join_views(
+        [seqco.target_views(seqco.view_names, *part) for part in parts], 3, lambda x: x
+    )
+    split = [seqco(*part, PartOfBatch(whole, rows)) for part, rows in zip(parts, ([0, 1], [2]))]
+    torch.testing.assert_close(
+        {name: split[0][name] + split[1][name] for name in sums}, sums, atol=1e-4, rtol=1e-5
+    )
     torch.testing.assert_close(sums, expected, atol=1e-4, rtol=1e-5)
     trained = [weight for weight in seqco.parameters() if weight.requires_grad]
     found, wanted = (torch.autograd.grad(seqco.loss(terms), trained) for terms in (sums, expected))
@@ -115,7 +159,9 @@ def test_the_public_loss_is_the_trainers():
     seqco, x, y, _ = build({"x-y": 1})
     online, target = ([bart.encode(x), bart.encode(y)] for bart in (seqco.bart, seqco.target_bart))
     (loss := SimilarityLoss(16, 2)).load_state_dict(seqco.contrast.state_dict())
-    torch.testing.assert_close(loss(online, target, [(x != PAD).long(), y != PAD]).sum(), seqco(x, y)["x-y"])
+    torch.testing.assert_close(
+        loss(online, target, [(x != PAD).long(), y != PAD]).sum(), seqco(x, y)["x-y"]
+    )
 
 
 @pytest.mark.parametrize("count", [1, 9])
@@ -124,11 +170,14 @@ def test_the_public_loss_with_negatives_and_its_check_are_the_trainers(count):
     loss = SimilarityLoss(16, 2, negatives=count)
     assert torch.equal(loss.similarity.align.value.weight, torch.eye(16))  # it starts aligned too
     loss.load_state_dict(seqco.contrast.state_dict())
-    inputs = *([bart.encode(x), bart.encode(y)] for bart in (seqco.bart, seqco.target_bart)), [x != PAD, y != PAD]
-    torch.testing.assert_close(loss(*inputs).sum(), seqco(x, y)["x-y"])
-    assert {f"x-y/{name}": value for name, value in check_collapse(loss, *inputs).items()} == pytest.approx(
-        collapse_figures(seqco, x, y)
+    inputs = (
+        *([bart.encode(x), bart.encode(y)] for bart in (seqco.bart, seqco.target_bart)),
+        [x != PAD, y != PAD],
     )
+    torch.testing.assert_close(loss(*inputs).sum(), seqco(x, y)["x-y"])
+    assert {
+        f"x-y/{name}": value for name, value in check_collapse(loss, *inputs).items()
+    } == pytest.approx(collapse_figures(seqco, x, y))
     with pytest.raises(ValueError, match="negatives must be"):
         SimilarityLoss(16, 2, negatives=-1)
 
@@ -138,7 +187,8 @@ def test_retrieval_by_hand():
     seqco, x, y, _ = build({"x-y": 1})
     online, target = seqco.views(x, y, None, {})
     torch.testing.assert_close(
-        similarities(seqco.similarity, online["x"], target["y"]).diag(), seqco.similarity(online["x"], target["y"])
+        similarities(seqco.similarity, online["x"], target["y"]).diag(),
+        seqco.similarity(online["x"], target["y"]),
     )
 
 
@@ -151,7 +201,9 @@ def test_more_padding_changes_nothing():
 def test_the_target_gets_no_gradient_and_no_dropout():
     seqco, *batch = build(WEIGHTS)
     seqco.train().loss(seqco(*batch)).backward()
-    assert all((weight.grad is None) == ("target_" in name) for name, weight in seqco.named_parameters())
+    assert all(
+        (weight.grad is None) == ("target_" in name) for name, weight in seqco.named_parameters()
+    )
     assert seqco.bart.training and not seqco.target_bart.training
 
 
@@ -167,8 +219,12 @@ def test_the_target_is_a_moving_average():
 def test_the_collapse_check_pairs_each_text_with_its_neighbours_partner():
     seqco, x, y, _ = build({"x-y": 1})
     found = collapse_figures(seqco, x[:2], y[:2])
-    assert found["x-y/matched"] == pytest.approx(1 - seqco(x[:2], y[:2])["x-y"].item() / 4, abs=1e-6)
-    assert found["x-y/mismatched"] == pytest.approx(1 - seqco(x[:2], y[:2].flip(0))["x-y"].item() / 4, abs=1e-6)
+    assert found["x-y/matched"] == pytest.approx(
+        1 - seqco(x[:2], y[:2])["x-y"].item() / 4, abs=1e-6
+    )
+    assert found["x-y/mismatched"] == pytest.approx(
+        1 - seqco(x[:2], y[:2].flip(0))["x-y"].item() / 4, abs=1e-6
+    )
 
 
 @pytest.mark.parametrize("weights", [{}, {"x-y": 1}])
@@ -182,7 +238,9 @@ def test_a_loss_without_nll_can_be_trained():
     before = seqco.bart.embedding.clone()
     seqco(*batch)["x-y"].backward()
     torch.optim.AdamW(seqco.parameters()).step()
-    assert seqco.bart.embedding.grad.abs().sum() > 0 and not torch.equal(seqco.bart.embedding, before)
+    assert seqco.bart.embedding.grad.abs().sum() > 0 and not torch.equal(
+        seqco.bart.embedding, before
+    )
 
 
 def test_what_is_built():
@@ -204,5 +262,27 @@ def test_the_public_loss_sends_no_gradient_to_the_targets_states():
 @torch.no_grad()
 def test_an_aligned_start_rebuilds_a_text_from_its_own_tokens():
     torch.manual_seed(0)
-    view = View(torch.nn.functional.normalize(torch.randn(3, 9, 96), dim=-1), torch.ones(3, 9, dtype=torch.bool))
+    view = View(
+        torch.nn.functional.normalize(torch.randn(3, 9, 96), dim=-1),
+        torch.ones(3, 9, dtype=torch.bool),
+    )
     assert (SimilarityLoss(96, 2, negatives=1).similarity(view, view) > 0.99).all()
+
+
+def test_a_term_of_ones_own_has_every_view_and_a_sample():
+    seqco, *batch = build({"mine": 1})
+    assert seqco.needs_samples and not seqco.pairs
+    assert all(views.keys() == set(VIEWS) for views in seqco.views(*batch))
+    assert not build({"x-y": 1})[0].needs_samples
+
+
+def test_the_extension_takes_whatever_seqco_takes():
+    bart = our_copy(reference_bart(vocab_size=30))
+    seqco = SeqCoWithNegatives(bart, weights={"x-y": 1}, momentum=0.9, negatives=3)
+    assert (seqco.contrast.momentum, seqco.negatives) == (0.9, 3)
+
+
+def test_the_similarity_loss_that_a_reader_sees_is_the_one_that_runs():
+    seqco, *batch = build({"y-gen": 1})
+    seqco.contrast.register_forward_hook(lambda module, views, losses: 0 * losses + 2)
+    assert seqco(*batch)["y-gen"] == 6

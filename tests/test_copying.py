@@ -7,8 +7,8 @@ from helpers import defined_in
 
 from copynet.copying import Actions, SeqCopyNet, span_log_probs
 from copynet.decoding import Decoding
-from copynet.inference.generator import Generator
 from copynet.marginal import marginal_loss
+from copynet.quiz.asker import Asker
 from copynet.search import search
 from copynet.seq2seq import Config
 from copynet.spans import build_target, gold_actions, gold_loss
@@ -40,7 +40,10 @@ def sources_of(*texts):
 def run(model, texts, targets):
     sources = sources_of(*texts)
     target = build_target(
-        [one.tokens for one in sources], [t.split() for t in targets], VOCABULARY, model.config.longest_copy
+        [one.tokens for one in sources],
+        [t.split() for t in targets],
+        VOCABULARY,
+        model.config.longest_copy,
     )
     return model(*VOCABULARY.tensors(sources, CPU), target.previous), target
 
@@ -54,7 +57,8 @@ def test_uniform_distributions_by_hand(longest, objective, expected):
     target = build_target([list("abcde")], [list("abfde")], vocabulary, longest)
     pointer = torch.full((1, 6, 5), math.log(1 / 5))
     actions = Actions(
-        torch.full((1, 6, 8), math.log(0.5 / 7)), math.log(0.5) + span_log_probs(pointer, pointer, longest)
+        torch.full((1, 6, 8), math.log(0.5 / 7)),
+        math.log(0.5) + span_log_probs(pointer, pointer, longest),
     )
     assert objective(actions, target).item() == pytest.approx(expected, abs=1e-5)
 
@@ -81,7 +85,11 @@ def test_the_marginal_equals_brute_force(seed):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_actions_sum_to_one_and_ignore_padding(variant):
-    model, texts, targets = build(**variant), ["a X c b b a", "c", "b Y a"], ["a x", "b c a a b", "y a"]
+    model, texts, targets = (
+        build(**variant),
+        ["a X c b b a", "c", "b Y a"],
+        ["a x", "b c a a b", "y a"],
+    )
     actions, target = run(model, texts, targets)
     total = actions.generate.exp().sum(2) + actions.copy.exp().sum((2, 3))
     torch.testing.assert_close(total, torch.ones_like(total))
@@ -109,7 +117,10 @@ def test_the_span_copier_follows_the_poster():
 
     def alpha(q):
         return torch.cat(
-            [copier.pointer.score((copier.pointer.query(q) + copier.pointer.key(h_i)).tanh()) for h_i in h]
+            [
+                copier.pointer.score((copier.pointer.query(q) + copier.pointer.key(h_i)).tanh())
+                for h_i in h
+            ]
         ).softmax(0)
 
     start = alpha(copier.start_query(m).tanh())
@@ -125,11 +136,16 @@ def test_the_span_copier_follows_the_poster():
 def test_an_unpruned_beam_equals_the_marginal(variant):
     model, text = build(**variant), "a x c a x"
     [found] = search(model, VOCABULARY, sources_of(text), Decoding(beam=10_000, max_length=3))
-    targets = [" ".join("q" if word == CONTROL_WORDS[UNKNOWN] else word for word in one.words[:-1]) for one in found]
+    targets = [
+        " ".join("q" if word == CONTROL_WORDS[UNKNOWN] else word for word in one.words[:-1])
+        for one in found
+    ]
     spellable = 3 if variant.get("copy") == "none" else 5
     assert len(set(targets)) == len(targets) == spellable + spellable**2 + spellable**3
     expected = -marginal_loss(*run(model, [text] * len(targets), targets))
-    torch.testing.assert_close(torch.tensor([one.log_prob for one in found]), expected, atol=1e-4, rtol=1e-5)
+    torch.testing.assert_close(
+        torch.tensor([one.log_prob for one in found]), expected, atol=1e-4, rtol=1e-5
+    )
 
 
 @torch.no_grad()
@@ -156,14 +172,20 @@ def test_greedy_takes_the_gate_then_the_start_then_the_end(seed):
         generate, copy = actions.generate[0, -1].exp(), actions.copy[0, -1].exp()
         start = int(copy.sum(1).argmax())
         span = text.split()[start : start + int(copy[start].argmax()) + 1]
-        assert list(action.words) == (span if copy.sum() > 0.5 else [VOCABULARY.words[generate.argmax()]])
+        assert list(action.words) == (
+            span if copy.sum() > 0.5 else [VOCABULARY.words[generate.argmax()]]
+        )
         words += action.words
     assert len(found.path) > 1
 
 
 @pytest.mark.parametrize("beam", [1, 4])
 def test_batching_changes_no_output(beam):
-    model, sources, decoding = build(), sources_of("a X c b b a y", "c", "b Y a"), Decoding(beam=beam, max_length=9)
+    model, sources, decoding = (
+        build(),
+        sources_of("a X c b b a y", "c", "b Y a"),
+        Decoding(beam=beam, max_length=9),
+    )
     alone = [search(model, VOCABULARY, [source], decoding)[0][0].path for source in sources]
     assert [ranked[0].path for ranked in search(model, VOCABULARY, sources, decoding)] == alone
 
@@ -182,14 +204,16 @@ def test_the_output_layer_goes_to_words_that_cannot_be_copied():
     assert copying.words[2:] == ["what", "x", "y", "z"] and copying.output_size == 4
     assert copying.tags == {"case": ["LOW", "UP"]}
     plain = learn_vocabulary(pairs, 9, 3, [], copies=False)
-    assert plain.words[2 : plain.output_size] == ["x", "y", "what"] and plain.spellings == {"rome": "Rome"}
+    assert plain.words[2 : plain.output_size] == ["x", "y", "what"] and plain.spellings == {
+        "rome": "Rome"
+    }
 
 
 @pytest.mark.parametrize("variant", VARIANTS[:3])
 @pytest.mark.parametrize("n", [1, 2, 3])
 @pytest.mark.parametrize("seed", range(3))
 def test_greedy_repeats_no_ngram_even_through_the_unknown_word(seed, n, variant):
-    generator = Generator(build(seed, **variant), VOCABULARY, Decoding(beam=1, max_length=30), False)
+    generator = Asker(build(seed, **variant), VOCABULARY, Decoding(beam=1, max_length=30), False)
     words = generator.generate("a b x b c", no_repeat_ngram=n).lower().split()
     ngrams = list(zip(*(words[start:] for start in range(n))))
     assert words and len(set(ngrams)) == len(ngrams)
@@ -202,7 +226,9 @@ def test_a_tidy_question(seed, beam):
     source = encode_source(Example("a x c b y", answer="c", answer_start=4), 100, False)
     [ranked] = search(build(seed), VOCABULARY, [source], Decoding(beam, 3, max_length=9, tidy=True))
     for words in (one.words for one in ranked):
-        assert not {"c", CONTROL_WORDS[UNKNOWN]} & set(words) and all(map(str.__ne__, words, words[1:]))
+        assert not {"c", CONTROL_WORDS[UNKNOWN]} & set(words) and all(
+            map(str.__ne__, words, words[1:])
+        )
     assert ranked
 
 

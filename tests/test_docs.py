@@ -14,7 +14,7 @@ import train_copynet
 import train_seqco
 from benchmarks.launch import RESULTS, results
 from benchmarks.tables import tables
-from seqco.common.settings import trainer_parser
+from seqco.common.training.parsing import trainer_parser
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 PARSERS = {
@@ -25,14 +25,17 @@ PARSERS = {
 }
 TEXT = "\n".join(page.read_text("utf-8") for page in PAGES).replace("\\\n", " ")
 COMMANDS = re.findall(
-    r"(?m)(?:^|\| )((?:python|torchrun) (?:[^#>&\n]* )?(?:-m seqco|-m copynet|train_\w+\.py)[^#>&\n]*)", TEXT
+    r"(?m)(?:^|\| )((?:python|torchrun) (?:[^#>&\n]* )?(?:-m seqco|-m copynet|train_\w+\.py)[^#>&\n]*)",
+    TEXT,
 )
 
 
 @pytest.mark.parametrize("name", ["seqco", "seqcopynet"])
 def test_examples(name):
     page = str(ROOT / f"docs/{name}.md")
-    failed, tried = doctest.testfile(page, module_relative=False, globs=defined_in(name), encoding="utf-8")
+    failed, tried = doctest.testfile(
+        page, module_relative=False, globs=defined_in(name), encoding="utf-8"
+    )
     assert tried and not failed
 
 
@@ -49,28 +52,40 @@ def test_commands():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    for label, path, anchor in re.findall(r"\[([^\]]*)\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+    for label, path, anchor in re.findall(
+        r"\[([^\]]*)\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
+    ):
         target = page.parent / path if path else page
         assert target.exists(), path
         if path.endswith(".py"):
             lines = target.read_text("utf-8").splitlines()
             linked = lines[int(anchor[1:]) - 1] if anchor else "\n".join(lines)
             for name in re.findall(r"`(?:\w+\.)?(\w+)`", label):
-                assert re.search(rf"(def|class) {name}\b", linked), f"{name} is not at {path}#{anchor}"
+                assert re.search(rf"(def|class) {name}\b", linked), (
+                    f"{name} is not at {path}#{anchor}"
+                )
         elif anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
-            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+            ]
 
 
 def test_the_tables_are_those_of_the_result_files_which_say_where_they_came_from():
     assert all(f"<!-- {name} -->\n\n{table}" in TEXT for name, table in tables().items())
     lines = [line for path in RESULTS.glob("*.jsonl") for line in results(path.stem)]
-    assert all(line["commit"] and line["command"] and line.keys() >= {"seed", "processor"} for line in lines)
+    assert all(
+        line["commit"] and line["command"] and line.keys() >= {"seed", "processor"}
+        for line in lines
+    )
 
 
 def test_a_table_needs_no_baseline(monkeypatch):
     monkeypatch.setattr(
-        "benchmarks.tables.results", lambda task: [one for one in results(task) if one.get("name") == "scitldr-x-y-0"]
+        "benchmarks.tables.results",
+        lambda task: [one for one in results(task) if one.get("name") == "scitldr-x-y-0"],
     )
     found = tables()
-    assert "| x–y | 1 | 43.56 / 22.40 / 37.06 |  |" in found["scitldr"] and "not run" in found["curve"]
+    assert (
+        "| x–y | 1 | 43.56 / 22.40 / 37.06 |  |" in found["scitldr"] and "not run" in found["curve"]
+    )

@@ -14,19 +14,25 @@ from test_commands import MAINS, both, from_python
 
 import copynet
 import seqco
-from copynet.inference.outputs import text_of, whole_sentences
+from copynet.inference.outputs import Piece, text_of, whole_sentences
 from copynet.text.treebank import split_words
-from seqco.common.reading.sentences import even_parts
-from seqco.summaries.unsupported import unsupported
+from seqco.app.table.unsupported import unsupported
+from seqco.common.inference.parts import even_parts
 
-pytestmark = [pytest.mark.filterwarnings("ignore:.*sources"), pytest.mark.usefixtures("in_a_new_folder")]
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:.*sources"),
+    pytest.mark.usefixtures("in_a_new_folder"),
+]
 main = MAINS["seqco"]
 
 
 def word_file(body):
     main = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
     with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as file:
-        file.writestr("word/document.xml", f'<w:document xmlns:w="{main}"><w:body>{body}</w:body></w:document>')
+        file.writestr(
+            "word/document.xml",
+            f'<w:document xmlns:w="{main}"><w:body>{body}</w:body></w:document>',
+        )
     return content.getvalue()
 
 
@@ -76,28 +82,34 @@ def test_each_document_of_a_folder_has_a_row_even_if_it_fails(capsys):
         "old.doc": (b"", "save it as .docx"),
         "page.txt": ("<html><p>It rained.", "is not plain text"),
     }
-    for name, content in (DOCUMENTS | {"notes": CAFE, "x.png": ""} | {n: c for n, (c, _) in failing.items()}).items():
+    for name, content in (
+        DOCUMENTS | {"notes": CAFE, "x.png": ""} | {n: c for n, (c, _) in failing.items()}
+    ).items():
         write(Path("in", name), content)
     assert "6 of the files" in error_of(main, "generate", "lead-9", "in", "--out", "t.csv")
     expected = dict.fromkeys([*DOCUMENTS, "notes"], CAFE) | dict.fromkeys(failing, "")
     assert {row["file"]: row["output"] for row in rows_of("t.csv")} == expected
     told = capsys.readouterr().err.splitlines()
-    assert all(any(name in line and cause in line for line in told) for name, (_, cause) in failing.items())
+    assert all(
+        any(name in line and cause in line for line in told) for name, (_, cause) in failing.items()
+    )
 
 
 @pytest.mark.parametrize(
     ("name", "module"),
     [
         ("h.md", "markdown_it"),
-        ("a.html", "bs4"),
-        ("d.docx", "mammoth"),
-        ("e.pdf", "pypdf"),
+        ("a.html", "w3lib.encoding"),
+        ("d.docx", "lxml.etree"),
+        ("e.pdf", "pypdfium2"),
         ("c.rtf", "striprtf.striprtf"),
     ],
 )
 def test_without_its_package_a_format_is_an_error(name, module, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, module, None)
-    assert "pip install" in error_of(main, "generate", "lead-1", write(Path(name), DOCUMENTS[name]))
+    assert 'pip install -e ".[full]"' in error_of(
+        main, "generate", "lead-1", write(Path(name), DOCUMENTS[name])
+    )
     assert capsys.readouterr() == ("", "")
 
 
@@ -115,7 +127,9 @@ def test_a_folder_gives_a_row_for_each_document(kind, suffix, runs, tmp_path, ca
     for name, content in files.items():
         write(tmp_path / "in" / name, content)
     out = tmp_path / f"out.{suffix}"
-    assert "1 of the files could not" in error_of(MAINS[kind], "generate", runs[kind], tmp_path / "in", "--out", out)
+    assert "1 of the files could not" in error_of(
+        MAINS[kind], "generate", runs[kind], tmp_path / "in", "--out", out
+    )
     told = capsys.readouterr().err
     assert told.count("b.txt, line 1") == 1 and "x.png" in told
     expected = from_python(kind, runs[kind])(["the cat sat on", "", "", "a dog ran"])
@@ -131,7 +145,9 @@ def test_a_folder_gives_a_row_for_each_document(kind, suffix, runs, tmp_path, ca
     ],
     ids=["wrapped", "paragraphs"],
 )
-def test_lines_that_may_be_one_text_are_an_error_that_names_both_readings(text, lines, capsys, monkeypatch):
+def test_lines_that_may_be_one_text_are_an_error_that_names_both_readings(
+    text, lines, capsys, monkeypatch
+):
     path = write(Path("x.txt"), text)
     pipe(monkeypatch, text)
     for words in ([path], [path, "--out", "t.csv"], []):
@@ -153,9 +169,14 @@ def test_markup_on_standard_input_is_refused(monkeypatch):
 
 
 def test_every_row_and_column_is_kept_and_none_is_a_formula(tmp_path, capsys):
-    path = write(tmp_path / "x.csv", 'id;Text;Output;=x\n-1.5;=cmd();"a\nb";@y\n;;;\n\n007;- Hi, "you".;\x1b[0m;+1+1\n')
+    path = write(
+        tmp_path / "x.csv",
+        'id;Text;Output;=x\n-1.5;=cmd();"a\nb";@y\n;;;\n\n007;- Hi, "you".;\x1b[0m;+1+1\n',
+    )
     MAINS["seqco"](["generate", "lead-1", path, "--out", str(out := tmp_path / "out.csv")])
-    assert out.read_bytes().startswith(b"\xef\xbb\xbfid,Text,Output (input),'=x,output,unsupported\r\n")
+    assert out.read_bytes().startswith(
+        b"\xef\xbb\xbfid,Text,Output (input),'=x,output,unsupported\r\n"
+    )
     assert [list(row.values())[:5] for row in rows_of(out)] == [
         ["-1.5", "'=cmd()", "a\nb", "'@y", "'=cmd()"],
         [""] * 5,
@@ -164,11 +185,16 @@ def test_every_row_and_column_is_kept_and_none_is_a_formula(tmp_path, capsys):
 
 
 def test_json_keeps_its_types_and_fields_that_come_late(tmp_path, monkeypatch):
-    records = [{"id": 1, "text": "A.", "tags": [1.5, None]}, {"id": 2, "text": "", "late": {"a": True}}]
+    records = [
+        {"id": 1, "text": "A.", "tags": [1.5, None]},
+        {"id": 2, "text": "", "late": {"a": True}},
+    ]
     for name in ("out.jsonl", "out.csv"):
         pipe(monkeypatch, "\n".join(map(json.dumps, records)))
         MAINS["seqco"](["generate", "lead-1", "--out", str(tmp_path / name)])
-    assert rows_of(tmp_path / "out.jsonl") == [one | {"output": one["text"], "unsupported": ""} for one in records]
+    assert rows_of(tmp_path / "out.jsonl") == [
+        one | {"output": one["text"], "unsupported": ""} for one in records
+    ]
     assert [(row["tags"], row["late"]) for row in rows_of(tmp_path / "out.csv")] == [
         ("[1.5, null]", ""),
         ("", '{"a": true}'),
@@ -212,19 +238,33 @@ def test_parts_are_even_and_end_with_paragraphs(summarizer):
         text = "\n\n".join(" ".join([sentence] * size) for size in sizes)
         assert [part.count(".") for part in parts_of(text, summarizer, limit)] == expected
     parts = parts_of(text, summarizer, limit)
-    assert summarizer.summarize(text, max_source_length=limit) == " ".join(summarizer.summarize(parts))
+    assert summarizer.summarize(
+        text, max_source_length=limit, by_part=True
+    ) == summarizer.summarize(parts)
 
 
 @both
 def test_generate_reads_all_of_a_long_source_and_evaluate_counts_it_as_cut(kind, runs, capsys):
     halves = ["The cat sat on a red mat.", "A dog ran under the old tree."]
     generate, text = from_python(kind, runs[kind]), " ".join(halves)
-    limit = 9 if kind == "copynet" else max(len(seqco.load(runs[kind]).tokenizer.encode(" " + one)) for one in halves)
+    limit = (
+        9
+        if kind == "copynet"
+        else max(len(seqco.load(runs[kind]).tokenizer.encode(" " + one)) for one in halves)
+    )
     with pytest.warns(match="1 of 1 sources were cut"):
         cut = generate(text, max_source_length=limit, split_long=False)
     whole = generate(text, max_source_length=limit)
-    assert whole == " ".join(generate(halves)) != cut
-    words = [runs[kind], write(Path("x.csv"), f"text,summary\n{text},a cat\n"), "--max-source-length", str(limit)]
+    if kind == "copynet":
+        assert whole == " ".join(generate(halves)) != cut
+    else:
+        assert generate(text, max_source_length=limit, by_part=True) == generate(halves)
+    words = [
+        runs[kind],
+        write(Path("x.csv"), f"text,summary\n{text},a cat\n"),
+        "--max-source-length",
+        str(limit),
+    ]
     for flags, expected in (([], whole), (["--no-split-long"], cut)):
         MAINS[kind](["generate", *words, *flags])
         assert capsys.readouterr().out == expected + "\n"
@@ -235,40 +275,56 @@ def test_generate_reads_all_of_a_long_source_and_evaluate_counts_it_as_cut(kind,
 
 @pytest.mark.parametrize(
     ("cut", "expected"),
-    [("It shut. Dr. Lee sa", "It shut."), ("It shut. It opened.", "It shut. It opened."), ("It shut in", "It shut in")],
+    [
+        ("It shut. Dr. Lee sa", "It shut."),
+        ("It shut. It opened.", "It shut. It opened."),
+        ("It shut in", "It shut in"),
+    ],
 )
-def test_an_output_that_is_cut_ends_at_its_last_whole_sentence(summarizer, monkeypatch, cut, expected):
+def test_an_output_that_is_cut_ends_at_its_last_whole_sentence(
+    summarizer, monkeypatch, cut, expected
+):
     ids = summarizer.tokenizer.encode(cut)
     monkeypatch.setattr("seqco.summaries.summarizer.ranked_hypotheses", lambda *_: [[(0.0, ids)]])
     assert summarizer.summarize("x", max_length=len(ids) + 1) == expected
     assert summarizer.summarize("x", max_length=len(ids) + 2) == cut
     assert summarizer.summarize("x", max_length=len(ids) + 1, whole_sentences=False) == cut
     words = split_words(cut)
-    assert text_of(whole_sentences([(words[:1], False), (words[1:], True)])) == expected
+    assert text_of(whole_sentences([Piece(words[:1], False), Piece(words[1:], True)])) == expected
 
 
 def test_a_models_own_minimum_length_is_capped_at_half_the_source(summarizer, runs, monkeypatch):
     minima, texts = [], ["cat", "the cat sat on", "the cat sat on a red mat " * 3]
     monkeypatch.setattr(
-        "seqco.summaries.summarizer.ranked_hypotheses", lambda *args: minima.append(args[3].tolist()[::-1]) or []
+        "seqco.summaries.summarizer.ranked_hypotheses",
+        lambda *args: minima.append(args[3].tolist()[::-1]) or [],
     )
     tokens = [len(summarizer.tokenizer.encode(text)) - 2 for text in texts]
-    words = [runs["seqco"], write(Path("x.csv"), "text,summary\n" + "".join(f"{text},a\n" for text in texts))]
+    words = [
+        runs["seqco"],
+        write(Path("x.csv"), "text,summary\n" + "".join(f"{text},a\n" for text in texts)),
+    ]
     summarizer.summarize(texts)
     main(["generate", *words])
     assert minima == [[tokens[0] // 2, tokens[1] // 2, 6]] * 2 and tokens[1] < 12
     with pytest.warns(match="1 of 3 sources are shorter than --min-length"):
         summarizer.summarize(texts, min_length=6)
     main(["generate", *words, "--min-length", "6"])
-    main(["evaluate", *words])
+    main(["evaluate", *words, "--keep-overlap"])
     assert minima[2:] == [[6, 6, 6]] * 3
 
 
 def test_generate_is_tidy_and_evaluate_decodes_as_the_run_does(runs, pairs, monkeypatch):
     seen = []
-    monkeypatch.setattr("copynet.inference.generator.search", lambda *args: seen.append(args[3].tidy) or [])
+    monkeypatch.setattr(
+        "copynet.inference.generator.search", lambda *args: seen.append(args[3].tidy) or []
+    )
     copynet.load(runs["copynet"]).generate("a cat")
-    for command, *flags in (["generate"], ["generate", "--no-tidy"], ["evaluate"]):
+    for command, *flags in (
+        ["generate"],
+        ["generate", "--no-tidy"],
+        ["evaluate", "--keep-overlap"],
+    ):
         MAINS["copynet"]([command, runs["copynet"], pairs, *flags])
     assert seen == [True, True, False, False]
 
@@ -277,20 +333,25 @@ def test_n_best(summarizer, runs, tmp_path):
     text = "the cat sat on a red mat"
     ranked = summarizer.summarize(text, beam=4, n_best=3)
     assert (
-        ranked[0].text == summarizer.summarize(text, beam=4) and ranked[0].score >= ranked[1].score >= ranked[2].score
+        ranked[0].text == summarizer.summarize(text, beam=4)
+        and ranked[0].score >= ranked[1].score >= ranked[2].score
     )
     words = ["generate", runs["seqco"], write(tmp_path / "x.txt", f"{text}\n\n"), "--n-best", "3"]
     assert "--out" in error_of(MAINS["seqco"], *words)
     assert "--beam" in error_of(MAINS["seqco"], *words, "--out", tmp_path / "out.jsonl")
     MAINS["seqco"]([*words, "--beam", "4", "--out", str(tmp_path / "out.jsonl")])
     row, empty = rows_of(tmp_path / "out.jsonl")
-    assert [(row[f"output{n}"], row[f"score{n}"]) for n in ("", "_2", "_3")] == [(t, round(s, 4)) for t, s in ranked]
+    assert [(row[f"output{n}"], row[f"score{n}"]) for n in ("", "_2", "_3")] == [
+        (t, round(s, 4)) for t, s in ranked
+    ]
     assert empty["output"] == empty["output_3"] == ""
 
 
 def test_unsupported_by_hand():
     source = "Forty people in ZOË's town paid 1,200 pounds in 2019."
-    assert unsupported("The 40 of Zoë paid 1200. Smith paid 20, and Acme two. He left.", source) == [
+    assert unsupported(
+        "The 40 of Zoë paid 1200. Smith paid 20, and Acme two. He left.", source
+    ) == [
         "Smith",
         "20",
         "Acme",

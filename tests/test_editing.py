@@ -7,7 +7,18 @@ import subprocess
 
 import pytest
 import torch
-from helpers import ROOT, TINY, copy_of_source, edit, error_of, in_child, read_log, reference_bart, save_folder, write
+from helpers import (
+    ROOT,
+    TINY,
+    copy_of_source,
+    edit,
+    error_of,
+    in_child,
+    read_log,
+    reference_bart,
+    save_folder,
+    write,
+)
 from test_commands import MAINS
 
 import seqco
@@ -16,14 +27,15 @@ from seqco.bart import Attention
 from seqco.contrast import SeqCo
 
 NEEDED = {
-    "seqco": "__init__ bart contrast negatives search decoding toy",
-    "copynet": "__init__ seq2seq copying spans search decoding vocabulary tokens toy",
+    "seqco": "__init__ bart cache search decoding toy",
+    "copynet": "__init__ seq2seq copying spans vocabulary tokens toy",
 }
 
 
 def page(kind, steps, warmup):
     text = (ROOT / f"examples/minimal_{kind}.py").read_text("utf-8")
-    return re.sub(r"(STEPS, WARMUP, .* = )\d+, \d+", rf"\g<1>{steps}, {warmup}", text)
+    text = re.sub(r"(?m)^STEPS = \d+", f"STEPS = {steps}", text)
+    return re.sub(r"(?m)^WARMUP = \d+", f"WARMUP = {warmup}", text)
 
 
 @pytest.mark.parametrize("kind", NEEDED)
@@ -37,23 +49,20 @@ def test_a_page_runs_with_its_few_files_and_torch_alone(kind, tmp_path):
     assert printed.count("model:") == 3 and last < first
 
 
-@pytest.mark.parametrize("name", ["seqco", "seqcopynet"])
-def test_a_notebook_shows_its_pages_loop(name):
-    cells = json.loads((ROOT / f"notebooks/{name}.ipynb").read_text("utf-8"))["cells"]
-    shown = {line.strip() for cell in cells if cell["cell_type"] == "code" for line in cell["source"]}
-    text = (ROOT / f"examples/minimal_{name.replace('seqcopy', 'copy')}.py").read_text("utf-8")
-    loop = re.search(r"(?s)for step in .*?optimizer.zero_grad\(\)", text)[0]
-    assert {line.strip() for line in loop.splitlines()} - {""} <= shown
-
-
 def trained(folder, kind, *flags):
     return f"import train_{kind}; train_{kind}.main({[*TINY[kind], '--steps', '2', '--out', str(folder), *flags]!r})\n"
 
 
 def test_an_edit_to_any_method_of_bart_runs_at_every_width_and_precision(pairs, tmp_path):
     bart = copy_of_source(tmp_path) / "seqco/bart.py"
-    text, methods = re.subn(r"(?m)^(    def (?!__init__)(\w+)\([^\"]*?-> [^\n]*:\n)", mark, bart.read_text("utf-8"))
-    bart.write_text(text.replace("POSITION_OFFSET = 2", "SEEN = set()\nPOSITION_OFFSET = 2"), "utf-8")
+    text, methods = re.subn(
+        r"(?m)^(    def (?!__init__|initialize)(\w+)\([^\"]*?-> [^\n]*:\n)",
+        mark,
+        bart.read_text("utf-8"),
+    )
+    bart.write_text(
+        text.replace("POSITION_OFFSET = 2", "SEEN = set()\nPOSITION_OFFSET = 2"), "utf-8"
+    )
     code = "import seqco, warnings; from seqco.bart import SEEN; warnings.simplefilter('ignore')\n"
     flags = "--train", pairs, "--valid-size", "1", "--steps", "1"
     works = [
@@ -63,17 +72,27 @@ def test_an_edit_to_any_method_of_bart_runs_at_every_width_and_precision(pairs, 
     precisions = ["fp32", "int8"] if torch.cpu.get_capabilities().get("avx2") else ["fp32"]
     loads = ["'narrow'", *(f"'wide', precision='{name}'" for name in precisions)]
     works += [f"seqco.load({load}, device='cpu').summarize('a cat')\n" for load in loads]
-    code += "".join(f"{work}print('seen:', *sorted(SEEN), flush=True); SEEN.clear()\n" for work in works)
-    narrow, wide, *decoded = (set(line.split()) for line in re.findall(r"seen: (.*)", in_child(tmp_path, code)))
-    assert narrow == wide and len(wide) == methods - 1 > 15  # all but Bart.forward, which SeqCo takes apart
-    assert all(len(wide - seen) == 2 and seen == decoded[0] for seen in decoded)  # all but `decode` and `set_dropout`
+    code += "".join(
+        f"{work}print('seen:', *sorted(SEEN), flush=True); SEEN.clear()\n" for work in works
+    )
+    narrow, wide, *decoded = (
+        set(line.split()) for line in re.findall(r"seen: (.*)", in_child(tmp_path, code))
+    )
+    assert (
+        narrow == wide and len(wide) == methods - 1 > 12
+    )  # all but Bart.forward, which SeqCo takes apart
+    assert all(
+        len(wide - seen) == 2 and seen == decoded[0] for seen in decoded
+    )  # all but `decode` and `set_dropout`
 
 
 def mark(method):
     return f"{method[1]}        SEEN.add('{method[2]}{method.start()}')\n"
 
 
-def test_a_new_weight_keeps_its_start_is_named_and_cannot_be_exported(pairs, tmp_path, monkeypatch, capsys):
+def test_a_new_weight_keeps_its_start_is_named_and_cannot_be_exported(
+    pairs, tmp_path, monkeypatch, capsys
+):
     folder, build, forward = (
         save_folder(reference_bart(d_model=128), tmp_path / "bart"),
         Attention.__init__,
@@ -88,7 +107,11 @@ def test_a_new_weight_keeps_its_start_is_named_and_cannot_be_exported(pairs, tmp
         self.one = torch.nn.Buffer(torch.ones(1), persistent=False)
 
     monkeypatch.setattr(Attention, "__init__", with_a_gate)
-    monkeypatch.setattr(Attention, "forward", lambda self, x, *rest: forward(self, x, *rest) * self.one + self.gate(x))
+    monkeypatch.setattr(
+        Attention,
+        "forward",
+        lambda self, x, *rest: forward(self, x, *rest) * self.one + self.gate(x),
+    )
     with pytest.warns(match=r"new weights.*encoder.layers.\*.attention.gate.weight"):
         assert seqco.load(folder, device="cpu").summarize("a cat", max_length=6) == expected
     flags = [
@@ -106,9 +129,13 @@ def test_a_new_weight_keeps_its_start_is_named_and_cannot_be_exported(pairs, tmp
     train_seqco.main([*TINY["seqco"], *flags])
     assert "attention.gate.bias" in capsys.readouterr().err
     assert seqco.load(tmp_path / "run").bart.encoder.layers[0].attention.gate.weight.any()
-    assert "no place for encoder.layers.0" in error_of(MAINS["seqco"], "export", tmp_path / "run", tmp_path / "out")
+    assert "no place for encoder.layers.0" in error_of(
+        MAINS["seqco"], "export", tmp_path / "run", tmp_path / "out"
+    )
     monkeypatch.undo()
-    assert "weights that our BART lacks" in error_of(MAINS["seqco"], "generate", tmp_path / "run", pairs)
+    assert "weights that our BART lacks" in error_of(
+        MAINS["seqco"], "generate", tmp_path / "run", pairs
+    )
     assert not (tmp_path / "out").exists()
 
 
@@ -117,10 +144,20 @@ def test_a_new_term_is_one_edit_and_needs_a_weight(negatives, pairs, tmp_path, m
     forward = SeqCo.forward
 
     def with_a_term(self, x, *others, **options):
-        return forward(self, x, *others, **options) | {"size": len(x) * self.bart.embedding.square().mean()}
+        return forward(self, x, *others, **options) | {
+            "size": len(x) * self.bart.embedding.square().mean()
+        }
 
     def words(name, *terms):
-        flags = ["--negatives", negatives, "--contrast", "x-y", *terms, "--out", str(tmp_path / name)]
+        flags = [
+            "--negatives",
+            negatives,
+            "--contrast",
+            "x-y",
+            *terms,
+            "--out",
+            str(tmp_path / name),
+        ]
         return [*TINY["seqco"], "--train", pairs, "--steps", "4", *flags]
 
     assert "size: each term" in error_of(train_seqco.main, *words("typo", "size=1"))
@@ -129,41 +166,77 @@ def test_a_new_term_is_one_edit_and_needs_a_weight(negatives, pairs, tmp_path, m
     for weight in (0, 100):
         train_seqco.main(words(str(weight), f"size={weight}"))
     off, on = read_log(tmp_path / "0"), read_log(tmp_path / "100")
-    assert on[0]["loss"] == pytest.approx(off[0]["loss"] + 100 * off[0]["size"]) and on[-1]["size"] < off[-1]["size"]
+    assert (
+        on[0]["loss"] == pytest.approx(off[0]["loss"] + 100 * off[0]["size"])
+        and on[-1]["size"] < off[-1]["size"]
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("terms", ["rank=1", "x-y rank=1 --negatives 2"])
+def test_a_new_term_can_use_any_view_and_a_new_argument_reaches_the_extension(
+    terms, pairs, tmp_path
+):
+    contrast = copy_of_source(tmp_path) / "seqco/contrast.py"
+    term = """        views = [*online.values(), *target.values()]
+        assert len(views) == 10 and all(len(view.mask) == len(gen) for view in views)
+        sums["rank"] = self.scale * online["gen decoder"].vectors.sum()
+"""
+    edit(contrast, "# Eq. 9-14\n", "# Eq. 9-14\n" + term)
+    edit(contrast, "float = 0.1,\n", "float = 0.1,\n        scale: float = 0,\n")
+    edit(contrast, "self.bart = bart\n", "self.bart = bart\n        self.scale = scale\n")
+    edit(tmp_path / "train_seqco.py", "momentum=settings.momentum,", "momentum=0.9, scale=2,")
+    code = trained("run", "seqco", "--train", pairs, "--contrast", *terms.split())
+    assert "no effect" not in in_child(tmp_path, code)
+    assert read_log(tmp_path / "run")[0]["rank"] != 0
 
 
 @pytest.mark.slow
 def test_a_new_field_in_actions_is_one_edit(pairs, tmp_path):
     copying = copy_of_source(tmp_path) / "copynet/copying.py"
-    edit(copying, "words from position i\n", "words from position i\n    gate: Tensor\n")
-    edit(copying, "[..., None] + spans)", "[..., None] + spans, switch)")
+    edit(copying, "to word i + l\n", "to word i + l\n    gate: Tensor\n")
+    edit(copying, "Actions(generate, copy)", "Actions(generate, copy, gate)")
     code = trained("run", "copynet", "--train", pairs, "--selective-read")
     in_child(
-        tmp_path, code + f"from copynet.__main__ import main; main(['generate', 'run', {pairs!r}, '--plot', 'x.png'])"
+        tmp_path,
+        code
+        + f"from copynet.__main__ import main; main(['generate', 'run', {pairs!r}, '--plot', 'x.png'])",
     )
     assert (tmp_path / "x.png").read_bytes().startswith(b"\x89PNG")
 
 
 def apply_exercise(number, folder):
-    diff = re.findall(r"(?s)```diff\n(.*?)```", (ROOT / "docs/exercises.md").read_text("utf-8"))[number]
-    subprocess.run(["patch", "-p1", "-F0"], input=diff.encode(), cwd=copy_of_source(folder), check=True)
+    diff = re.findall(r"(?s)```diff\n(.*?)```", (ROOT / "docs/exercises.md").read_text("utf-8"))[
+        number
+    ]
+    subprocess.run(
+        ["patch", "-p1", "-F0"], input=diff.encode(), cwd=copy_of_source(folder), check=True
+    )
 
 
 @pytest.mark.skipif(not shutil.which("patch"), reason="needs patch")
 @pytest.mark.parametrize(("number", "kind"), [(0, "seqco"), (1, "copynet")])
 @pytest.mark.slow
-def test_a_worked_exercise_applies_trains_and_is_judged(number, kind, pairs, tmp_path, monkeypatch, capsys):
+def test_a_worked_exercise_applies_trains_and_is_judged(
+    number, kind, pairs, tmp_path, monkeypatch, capsys
+):
     apply_exercise(number, tmp_path)
     monkeypatch.chdir(tmp_path)
-    flags = ["--train", pairs, "--test", pairs, *["--contrast", "x-y"] * (kind == "seqco")]
+    flags = ["--train", pairs, "--test", pairs, *["--contrast", "y-gen"] * (kind == "seqco")]
     exec(trained("before", kind, *flags))
     in_child(tmp_path, trained("after", kind, *flags, *["vicreg=1"] * (kind == "seqco")))
     before, after = read_log("before")[0], read_log("after")[0]
-    assert 0.1 < after["loss"] - before["loss"] == pytest.approx(after.get("vicreg", 0.7), abs=0.3 * number + 1e-5)
+    assert (
+        0.1
+        < after["loss"] - before["loss"]
+        == pytest.approx(after.get("vicreg", 0.7), abs=0.3 * number + 1e-5)
+    )
     assert after["grad_norm"] != before["grad_norm"]
     capsys.readouterr()
     MAINS[kind](["compare", "after", "--against", "before", "--json"])
-    assert json.loads(capsys.readouterr().out)["settings"].keys() == ({"contrast"} if kind == "seqco" else set())
+    assert json.loads(capsys.readouterr().out)["settings"].keys() == (
+        {"contrast"} if kind == "seqco" else set()
+    )
 
 
 @pytest.mark.skipif(not shutil.which("patch"), reason="needs patch")

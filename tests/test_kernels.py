@@ -6,18 +6,26 @@ import torch.nn.functional as F
 from helpers import our_logits, random_batch
 
 from seqco.bart import PAD, Bart, BartConfig
-from seqco.search import encode
-from seqco.speed.kernels import attention, dropout, faster_kernels, linear, micro_batches
+from seqco.speed.batches import cut_into_runs
+from seqco.speed.decoding import FastCache
+from seqco.speed.kernels import attention, dropout, faster_kernels
+from seqco.speed.linear import linear
 
 
 @torch.no_grad()
-@pytest.mark.parametrize("outputs", [1024, 1035, 1031], ids=["blocks of 64", "blocks of 45", "a prime"])
+@pytest.mark.parametrize(
+    "outputs", [1024, 1035, 1031], ids=["blocks of 64", "blocks of 45", "a prime"]
+)
 @pytest.mark.parametrize("rows", [(1,), (2, 4), (9,), (5, 3), (16, 4), (65,)])
 def test_linear_equals_torch(rows, outputs):
     torch.manual_seed(0)
-    x, weight, bias = (torch.randn(shape, dtype=torch.double) for shape in ((*rows, 256), (outputs, 256), outputs))
+    x, weight, bias = (
+        torch.randn(shape, dtype=torch.double) for shape in ((*rows, 256), (outputs, 256), outputs)
+    )
     torch.testing.assert_close(linear(x, weight, bias), F.linear(x, weight, bias))
-    with torch.autocast("cpu", torch.bfloat16):  # where blocks would be cast anew at every step, and round twice
+    with torch.autocast(
+        "cpu", torch.bfloat16
+    ):  # where blocks would be cast anew at every step, and round twice
         x, weight, bias = x.float(), weight.float(), bias.float()
         assert torch.equal(linear(x, weight, bias), F.linear(x, weight, bias))
 
@@ -25,14 +33,16 @@ def test_linear_equals_torch(rows, outputs):
 @pytest.mark.parametrize("onednn", {False, torch.backends.mkldnn.is_available()})
 def test_the_faster_kernels_run_and_give_the_same_logits_and_gradients(monkeypatch, onednn):
     asked = []
-    monkeypatch.setattr("seqco.speed.kernels.prefers_onednn", lambda: asked.append(1) or onednn)
+    monkeypatch.setattr("seqco.speed.linear.prefers_onednn", lambda: asked.append(1) or onednn)
     torch.manual_seed(0)
     bart, found = Bart(BartConfig(600, 512, 8, 512, 1, 1)), []
     source, target = random_batch([9, 3], 600), random_batch([2, 6], 600)
     for kernels in (nullcontext(), faster_kernels(bart)):
         with kernels:
             logits = our_logits(bart, source, target)
-        found.append([logits, *torch.autograd.grad(logits.square().mean(), list(bart.parameters()))])
+        found.append(
+            [logits, *torch.autograd.grad(logits.square().mean(), list(bart.parameters()))]
+        )
     torch.testing.assert_close(*found)
     assert len(asked) == 17  # each linear layer, and the output layer
 
@@ -46,30 +56,48 @@ def test_dropout_drops_its_share_independently_and_keeps_the_mean(rate):
     assert dropped.mean(0).tolist() == pytest.approx([rate] * 4, abs=0.004)
     torch.testing.assert_close(dropped.T.corrcoef(), torch.eye(4).double(), atol=0.01, rtol=0)
     assert torch.equal(torch.autograd.grad(y.sum(), x)[0], y)
-    assert dropout(x.bfloat16(), rate, True, False).dtype == torch.bfloat16 and dropout(x, rate, False, False) is x
+    assert (
+        dropout(x.bfloat16(), rate, True, False).dtype == torch.bfloat16
+        and dropout(x, rate, False, False) is x
+    )
 
 
 def test_attention_with_dropout_is_torchs_with_some_weights_dropped():
     torch.manual_seed(0)
-    queries, keys, mask = torch.randn(2, 3, 5, 7), torch.randn(2, 3, 7, 7), torch.rand(2, 1, 5, 7) < 0.7
+    queries, keys, mask = (
+        torch.randn(2, 3, 5, 7),
+        torch.randn(2, 3, 7, 7),
+        torch.rand(2, 1, 5, 7) < 0.7,
+    )
     values = torch.eye(7).expand(2, 3, 7, 7)  # so that the output is the weights
-    found = attention(queries, keys, values, torch.where(mask, 0.0, -torch.inf), 0.25)
+    found = attention(queries, keys, values, mask, 0.25)
     weights = F.scaled_dot_product_attention(queries, keys, values, attn_mask=mask)
     torch.testing.assert_close(found, weights * (found != 0) / 0.75)
     assert 0.15 < (found[weights != 0] == 0).float().mean() < 0.35
 
 
 def test_a_cpu_cuts_a_wide_models_batch_where_padding_would_cost():
-    rows = [[[0] * length, [0]] for length in (100, 110, 120, 300, 310, 320, 330)]
-    for width, size, expected in ((128, 8, [3, 4]), (128, 3, [3, 3, 1]), (16, 8, [7]), (16, 4, [4, 3])):
-        parts = micro_batches(rows, size, Bart(BartConfig(5, width, 2, 4, 1, 1)))
-        assert list(map(len, parts)) == expected and sum(parts, []) == rows
+    rows = dict(enumerate((100, 110, 120, 300, 310, 320, 330)))
+    for width, size, expected in (
+        (128, 8, [3, 4]),
+        (128, 3, [3, 3, 1]),
+        (16, 8, [7]),
+        (16, 4, [4, 3]),
+    ):
+        parts = cut_into_runs(rows, size, Bart(BartConfig(5, width, 2, 4, 1, 1)))
+        assert list(map(len, parts)) == expected and sum(parts, []) == list(rows)
 
 
 @torch.no_grad()
 def test_encoding_in_parts_changes_no_real_state():
-    bart, source, shapes = Bart(BartConfig(30, 512, 8, 8, 1, 1)), random_batch([700, 30, 17, 9, 5], 30), []
+    bart, source, shapes = (
+        Bart(BartConfig(30, 512, 8, 8, 1, 1)),
+        random_batch([700, 30, 17, 9, 5], 30),
+        [],
+    )
     expected = bart.encode(source)
     bart.encoder.register_forward_pre_hook(lambda _, inputs: shapes.append(inputs[0].shape[:2]))
-    torch.testing.assert_close(encode(bart, source)[source != PAD], expected[source != PAD])
+    torch.testing.assert_close(
+        FastCache(bart, source, 1, 1).encoded[source != PAD], expected[source != PAD]
+    )
     assert shapes == [(2, 702), (2, 19), (1, 7)]

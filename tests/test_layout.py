@@ -1,9 +1,11 @@
-"""The three layers: what each module pulls in, however indirectly and however the import is spelt."""
+"""The layers: what each module pulls in, however indirectly and however the import is spelt."""
 
 import ast
 import re
 import subprocess
 import sys
+from collections import defaultdict
+from graphlib import TopologicalSorter
 
 import pytest
 from helpers import ROOT
@@ -25,7 +27,10 @@ def imports_of(module):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             base = ".".join([*module.split(".")[: -node.level], *filter(None, [node.module])])
-            yield from (f"{base}.{one.name}" if f"{base}.{one.name}" in FILES else base for one in node.names)
+            yield from (
+                f"{base}.{one.name}" if f"{base}.{one.name}" in FILES else base
+                for one in node.names
+            )
 
 
 def reached_from(modules):
@@ -45,27 +50,60 @@ def reached_from(modules):
 @pytest.mark.parametrize("lesson", LESSONS, ids=["seqco", "copynet"])
 def test_a_lesson_needs_only_torch_and_itself(lesson):
     assert len(lesson) > 5 and reached_from(lesson) == lesson | {"torch"}
-    assert not any(re.search(r"importlib|__import__", FILES[name].read_text("utf-8")) for name in lesson)
+    assert not any(
+        re.search(r"importlib|__import__", FILES[name].read_text("utf-8")) for name in lesson
+    )
 
 
-def test_the_papers_share_only_what_is_common():
+def test_the_papers_share_only_what_is_common_and_the_application():
     common = {name for name in FILES if name.startswith("seqco.common")}
+    application = {name for name in FILES if name.startswith("seqco.app")}
     copynet = {name for name in FILES if "copynet" in name}
     assert reached_from(common) & FILES.keys() == common and len(common) > 20
-    assert reached_from(copynet) & FILES.keys() <= copynet | common
+    assert reached_from(application) & FILES.keys() <= application | common
+    assert reached_from(copynet) & FILES.keys() <= copynet | common | application
     assert not reached_from(FILES.keys() - copynet) & copynet
     assert "transformers" not in reached_from(FILES)
+
+
+def test_no_trainer_reaches_the_application():
+    reached = reached_from(["train_seqco", "train_copynet"])
+    assert "seqco.common.reading.reader" in reached
+    assert not [name for name in reached if name.startswith(("seqco.app", "copynet.quiz"))]
+
+
+def folder_of(module):
+    """A package's entry points stand above its folders, so each counts as one of its own."""
+    is_entry_point = module.count(".") < 2 and module.endswith(("__init__", "__main__"))
+    return module if is_entry_point or "." not in module else module.rpartition(".")[0]
+
+
+@pytest.mark.parametrize("unit_of", [str, folder_of], ids=["files", "folders"])
+def test_no_imports_go_in_a_circle(unit_of):
+    graph = defaultdict(set)
+    for module in FILES:
+        for name in imports_of(module):
+            name = f"{name}.__init__" if f"{name}.__init__" in FILES else name
+            if name in FILES and unit_of(name) != unit_of(module):
+                graph[unit_of(module)].add(unit_of(name))
+    assert len(list(TopologicalSorter(graph).static_order())) > 15  # a circle raises CycleError
 
 
 @pytest.mark.parametrize(
     ("code", "absent"),
     [
         ("import copynet.inference.generator, train_copynet", "seqco.bart"),
-        ("import seqco.__main__ as s, copynet.__main__ as c; s.build_parser(); c.build_parser()", "torch"),
+        ("import train_seqco, train_copynet", "seqco.app"),
+        (
+            "import seqco.__main__ as s, copynet.__main__ as c; s.build_parser(); c.build_parser()",
+            "torch",
+        ),
     ],
 )
 @pytest.mark.slow
 def test_what_is_not_loaded(code, absent):
     subprocess.run(
-        [sys.executable, "-c", f"import sys; {code}; assert '{absent}' not in sys.modules"], cwd=ROOT, check=True
+        [sys.executable, "-c", f"import sys; {code}; assert '{absent}' not in sys.modules"],
+        cwd=ROOT,
+        check=True,
     )

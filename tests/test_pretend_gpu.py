@@ -35,7 +35,18 @@ def training(kind, words):
     ],
 )
 def test_it_trains_and_resumes_as_a_cpu_does(kind, precision, flags, pairs, tmp_path):
-    words = [*TINY[kind], *flags.split(), "--train", pairs, "--train-size", "5", "--dropout", "0", "--valid-size", "1"]
+    words = [
+        *TINY[kind],
+        *flags.split(),
+        "--train",
+        pairs,
+        "--train-size",
+        "5",
+        "--dropout",
+        "0",
+        "--valid-size",
+        "1",
+    ]
     words += ["--max-length", "6", "--resume", "--out"]
     for steps in ("1", "2"):
         TRAINERS[kind].main([*words, str(tmp_path / "cpu"), "--steps", steps])
@@ -43,7 +54,8 @@ def test_it_trains_and_resumes_as_a_cpu_does(kind, precision, flags, pairs, tmp_
     printed = on_gpu(training(kind, [*words, "1"]) + training(kind, [*words, "2"]))
     assert printed.count("parameters on gpu:0") == 2 and "after step 1" in printed
     found, expected = (
-        [line[key] for line in read_log(tmp_path / run) for key in ("loss", "grad_norm")] for run in ("gpu", "cpu")
+        [line[key] for line in read_log(tmp_path / run) for key in ("loss", "grad_norm")]
+        for run in ("gpu", "cpu")
     )
     assert found == pytest.approx(expected, rel=1e-3 if precision == "fp32" else 0.1)
     assert precision == "fp32" or found != pytest.approx(expected, rel=1e-5)
@@ -61,12 +73,18 @@ def test_both_papers_generate_as_on_a_cpu(runs, pairs):
                 assert (gpu.LAUNCHES.total() > launches) == ("cuda" in flags)
     """)
     outputs = printed.split("FROM")[1:]
-    assert outputs[0] == outputs[1] and outputs[3] == outputs[4] and all(one.count("\n") > 23 for one in outputs)
+    assert (
+        outputs[0] == outputs[1]
+        and outputs[3] == outputs[4]
+        and all(one.count("\n") > 23 for one in outputs)
+    )
 
 
 def test_a_tensor_left_on_the_cpu_fails(runs, pairs, tmp_path):
     edit(
-        copy_of_source(tmp_path) / "seqco/bart.py", "dtype=torch.bool, device=self.ancestry.device", "dtype=torch.bool"
+        copy_of_source(tmp_path) / "seqco/cache.py",
+        "dtype=torch.bool, device=tokens.device",
+        "dtype=torch.bool",
     )
     code = f"import seqco; seqco.load({runs['seqco']!r}, device=DEVICE).summarize('the cat sat')"
     on_gpu(code.replace("DEVICE", "'cpu'"), tmp_path)
@@ -79,13 +97,19 @@ def test_decoding_seldom_waits_and_finished_documents_change_no_other():
         from benchmarks.counts import counts
         from seqco.bart import Bart, BartConfig
         from seqco.decoding import Decoding
-        from seqco.search import beam_search, sample
+        from seqco.search import ranked_hypotheses, sample
+        from seqco.speed.decoding import FastCache
+
+        def decoded(bart, x, noise):
+            found = ranked_hypotheses(bart, x, decoding, x.new_full((16,), 5), FastCache)
+            return sample(bart, x, noise, FastCache), [ranked[0][1] for ranked in found]
 
         assert all(waits <= 0.25 for _, waits in counts(gpu, layers=1).values())
-        bart, x, noise = Bart(BartConfig(12, 16, 2, 16, 1, 1)).eval(), torch.randint(3, 12, (16, 5)), torch.rand(16, 30)
+        bart = Bart(BartConfig(12, 16, 2, 16, 1, 1)).eval()
+        x, noise = torch.randint(3, 12, (16, 5)), torch.rand(16, 30)
         decoding = Decoding(2, min_length=5, max_length=30, early_stopping=True)
-        expected = sample(bart, x, noise), beam_search(bart, x, decoding)
+        expected = decoded(bart, x, noise)
         bart, x, noise = (one.to(gpu.DEVICE) for one in (bart, x, noise))
         shrunk = gpu.WAITS["nonzero"]
-        assert (sample(bart, x, noise), beam_search(bart, x, decoding)) == expected and gpu.WAITS["nonzero"] > shrunk
+        assert decoded(bart, x, noise) == expected and gpu.WAITS["nonzero"] > shrunk
     """)

@@ -6,7 +6,15 @@ import warnings
 
 import pytest
 import torch
-from helpers import error_of, our_logits, random_batch, reference_bart, save_folder, their_logits, until_end
+from helpers import (
+    error_of,
+    our_logits,
+    random_batch,
+    reference_bart,
+    save_folder,
+    their_logits,
+    until_end,
+)
 from safetensors.torch import save_file
 from transformers import AddedToken, AutoModelForSeq2SeqLM, AutoTokenizer
 
@@ -28,7 +36,11 @@ def folder(model, tmp_path):
 
 def layout(weights, embedding, prefix="model."):
     dropped = {f"{name}.weight" for name in TIED if name != embedding} | {"final_logits_bias"}
-    return {name.replace("model.", prefix, 1): weight for name, weight in weights.items() if name not in dropped}
+    return {
+        name.replace("model.", prefix, 1): weight
+        for name, weight in weights.items()
+        if name not in dropped
+    }
 
 
 def edit_json(path, **changes):
@@ -40,7 +52,10 @@ LAYOUTS = {
     "cnn": lambda weights: layout(weights, "model.decoder.embed_tokens"),
     "mnli": lambda weights: (
         layout(weights, "model.shared")
-        | {"model.encoder.version": torch.ones(1), "classification_head.dense.weight": torch.ones(2, 2)}
+        | {
+            "model.encoder.version": torch.ones(1),
+            "classification_head.dense.weight": torch.ones(2, 2),
+        }
     ),
     "bin": lambda weights: weights,
     "old bin": lambda weights: weights,
@@ -53,7 +68,9 @@ def test_every_layout_loads(model, folder, name, dtype):
     weights = LAYOUTS[name](model.to(dtype).state_dict())
     (folder / "model.safetensors").unlink()
     if "bin" in name:
-        torch.save(weights, folder / "pytorch_model.bin", _use_new_zipfile_serialization=name == "bin")
+        torch.save(
+            weights, folder / "pytorch_model.bin", _use_new_zipfile_serialization=name == "bin"
+        )
     else:
         save_file(weights, folder / "model.safetensors")
         model.final_logits_bias.zero_()
@@ -65,10 +82,22 @@ def test_every_layout_loads(model, folder, name, dtype):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda weights: weights.pop("model.encoder.layers.1.fc1.bias"), "lacks the weight encoder.layers.1.fc1.bias"),
-        (lambda weights: weights.update({"model.encoder.layer_norm.bias": torch.ones(1)}), "encoder.layer_norm.bias"),
-        (lambda weights: weights.update({"model.decoder.layers.0.fc2.bias": torch.ones(1)}), "shape"),
-        (lambda weights: weights.update({"lm_head.weight": torch.ones(300, 16)}), "embeddings differ"),
+        (
+            lambda weights: weights.pop("model.encoder.layers.1.fc1.bias"),
+            "lacks the weight encoder.layers.1.fc1.bias",
+        ),
+        (
+            lambda weights: weights.update({"model.encoder.layer_norm.bias": torch.ones(1)}),
+            "encoder.layer_norm.bias",
+        ),
+        (
+            lambda weights: weights.update({"model.decoder.layers.0.fc2.bias": torch.ones(1)}),
+            "shape",
+        ),
+        (
+            lambda weights: weights.update({"lm_head.weight": torch.ones(300, 16)}),
+            "embeddings differ",
+        ),
         (lambda weights: weights.update({"code": logging.getLogger}), "more than weights"),
     ],
 )
@@ -80,7 +109,9 @@ def test_loading_is_strict(model, folder, change, message):
         seqco.load(folder)
 
 
-@pytest.mark.parametrize("change", [{"model_type": "mbart"}, {"activation_function": "relu"}, {"d_model": "wide"}])
+@pytest.mark.parametrize(
+    "change", [{"model_type": "mbart"}, {"activation_function": "relu"}, {"d_model": "wide"}]
+)
 def test_other_models_are_refused(folder, change):
     edit_json(folder / "config.json", **change)
     with pytest.raises(ValueError, match=next(iter(change))):
@@ -91,7 +122,7 @@ def test_a_missing_extra_says_what_to_install(folder, monkeypatch):
     for module in ("safetensors.torch", "huggingface_hub"):
         monkeypatch.setitem(sys.modules, module, None)
     for name, package in ((folder, "safetensors"), ("facebook/bart-base", "huggingface_hub")):
-        with pytest.raises(ValueError, match=f"pip install {package}"):
+        with pytest.raises(ValueError, match=rf"needs {package}.*pip install.*\[full\]"):
             seqco.load(name)
 
 
@@ -106,10 +137,13 @@ def test_no_network_is_one_line_and_no_retries(monkeypatch, tmp_path):
 
 
 def test_a_checkpoints_decoding_is_the_default(folder):
-    edit_json(folder / "generation_config.json", num_beams=3, max_new_tokens=9, repetition_penalty=1.2)
-    with pytest.warns(match="ignored: repetition_penalty"):
-        decoding = seqco.load(folder).decoding
-    assert (decoding.beam, decoding.max_length) == (3, 10)
+    edit_json(
+        folder / "generation_config.json", num_beams=3, max_new_tokens=9, repetition_penalty=1.2
+    )
+    decoding = seqco.load(folder).decoding
+    assert (decoding.beam, decoding.max_length, decoding.repetition_penalty) == (3, 10, 1.2)
+    main(["export", str(folder), str(folder / "out")])
+    assert seqco.load(folder / "out").decoding == decoding
     (folder / "generation_config.json").unlink()
     edit_json(folder / "config.json", num_beams=5)
     assert seqco.load(folder).decoding.beam == 5
@@ -119,19 +153,29 @@ def test_a_checkpoints_decoding_is_the_default(folder):
 def test_export_generates_the_same_in_transformers(runs, tmp_path, caplog, monkeypatch, beam):
     saved = torch.load(f"{runs['seqco']}/best.pt")
     saved["model"]["decoding"]["beam"] = beam
-    saved["model"]["weights"]["logits_bias"][0] = 50  # it would repeat <s> if the export lost the ban
+    saved["model"]["weights"]["logits_bias"][0] = (
+        50  # it would repeat <s> if the export lost the ban
+    )
     torch.save(saved, tmp_path / "run.pt")
     main(["export", str(tmp_path / "run.pt"), str(out := tmp_path / "out")])
-    ours, texts = seqco.load(tmp_path / "run.pt", device="cpu"), ["the cat sat </s> on", "a red old dog ran quickly"]
+    ours, texts = (
+        seqco.load(tmp_path / "run.pt", device="cpu"),
+        ["the cat sat </s> on", "a red old dog ran quickly"],
+    )
     monkeypatch.setattr(logging.getLogger("transformers"), "propagate", True)
     with warnings.catch_warnings(action="error"):
-        tokenizer, theirs = AutoTokenizer.from_pretrained(out), AutoModelForSeq2SeqLM.from_pretrained(out)
+        tokenizer, theirs = (
+            AutoTokenizer.from_pretrained(out),
+            AutoModelForSeq2SeqLM.from_pretrained(out),
+        )
         generated = theirs.generate(**tokenizer(texts, padding=True, return_tensors="pt"))
     assert not caplog.records and theirs.config.normalize_before is False  # CTranslate2 reads that
     assert until_end(generated) == [ranked[0][1] for ranked in ours.search(texts, 2)]
     assert seqco.load(out).decoding == ours.decoding
 
-    theirs.save_pretrained(tmp_path / "again")  # and back, from the tokenizer.json that transformers writes
+    theirs.save_pretrained(
+        tmp_path / "again"
+    )  # and back, from the tokenizer.json that transformers writes
     tokenizer.save_pretrained(tmp_path / "again")
     assert seqco.load(tmp_path / "again", device="cpu").summarize(texts) == ours.summarize(texts)
 
@@ -149,13 +193,21 @@ def test_export_generates_the_same_in_transformers(runs, tmp_path, caplog, monke
         {"invented_next_year": 3},
     ],
 )
-def test_a_setting_that_is_not_honoured_is_warned_of(folder, setting):
-    edit_json(folder / "generation_config.json", top_k=5, eos_token_id=[2], repetition_penalty=1.0, do_sample=False)
+def test_a_setting_that_is_not_honoured_is_an_error_that_says_how_to_go_on(folder, setting):
+    edit_json(
+        folder / "generation_config.json",
+        top_k=5,
+        eos_token_id=[2],
+        repetition_penalty=1.0,
+        do_sample=False,
+    )
     with warnings.catch_warnings(action="error"):
         seqco.load(folder)
     edit_json(folder / "generation_config.json", **setting)
-    with pytest.warns(match=f"ignored: {next(iter(setting))}$"):
+    with pytest.raises(ValueError, match=f"we lack: {next(iter(setting))}; .*--ignore-unsupported"):
         seqco.load(folder)
+    seqco.load(folder, ignore_unsupported=True)
+    main(["export", str(folder), str(folder / "out"), "--ignore-unsupported"])
 
 
 def test_shards_load(model, folder):
@@ -170,9 +222,17 @@ def test_shards_load(model, folder):
 
 @pytest.mark.parametrize("prefix_space", [False, True])
 def test_added_tokens_and_a_prefix_space_equal_transformers(folder, tmp_path, prefix_space):
-    theirs = AutoTokenizer.from_pretrained(folder, add_prefix_space=prefix_space, split_special_tokens=True)
+    theirs = AutoTokenizer.from_pretrained(
+        folder, add_prefix_space=prefix_space, split_special_tokens=True
+    )
     theirs.add_tokens(
-        ["covid", "covid 19", "日本", AddedToken("[x]", lstrip=True, rstrip=True), AddedToken("ab", single_word=True)]
+        [
+            "covid",
+            "covid 19",
+            "日本",
+            AddedToken("[x]", lstrip=True, rstrip=True),
+            AddedToken("ab", single_word=True),
+        ]
     )
     theirs.add_special_tokens({"additional_special_tokens": ["<sep>"]})
     theirs.save_pretrained(folder)

@@ -28,8 +28,13 @@ from seqco.common.training.runs import Run
 pytestmark = pytest.mark.slow
 both = pytest.mark.parametrize("kind", TINY)
 MAINS = {"seqco": train_seqco.main, "copynet": train_copynet.main}
-EXTENSIONS = {"seqco": ["--negatives", "3", "--sample-every", "4"], "copynet": ["--selective-read", "--base-forms"]}
-ALL_TERMS = {"seqco": ["--contrast", "x-y", "x-gen", "y-gen", "y-gen-decoder", "--checkpoint-activations"]}
+EXTENSIONS = {
+    "seqco": ["--negatives", "3", "--sample-every", "4"],
+    "copynet": ["--selective-read", "--base-forms"],
+}
+ALL_TERMS = {
+    "seqco": ["--contrast", "x-y", "x-gen", "y-gen", "y-gen-decoder", "--checkpoint-activations"]
+}
 # A thread of the process group that outlives the trainer can abort the exit, now and then. Only Linux lists them.
 TRAIN_AND_LEAVE_NO_THREAD = """
 import gc, pathlib, runpy, time
@@ -79,11 +84,23 @@ def launch(main, words, count=1, sabotage=None, largest_file=None):
     """Start processes as torchrun does, wait for all, and return their exit codes and what they printed."""
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
-        shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "WORLD_SIZE": str(count)}
+        shared = {
+            "MASTER_ADDR": "127.0.0.1",
+            "MASTER_PORT": str(free.getsockname()[1]),
+            "WORLD_SIZE": str(count),
+        }
     with tempfile.NamedTemporaryFile("r") as output:
         processes = [
             FORKS.Process(
-                target=work, args=(main, words, shared | {"RANK": str(rank)}, output.name, sabotage, largest_file)
+                target=work,
+                args=(
+                    main,
+                    words,
+                    shared | {"RANK": str(rank)},
+                    output.name,
+                    sabotage,
+                    largest_file,
+                ),
             )
             for rank in range(count)
         ]
@@ -98,17 +115,63 @@ def launch(main, words, count=1, sabotage=None, largest_file=None):
     return codes, told
 
 
+def has_ended(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return state.stdout.strip()[:1] in ("", "Z")
+
+
+def test_workers_whose_launcher_has_died_save_and_stop(pairs, tmp_path):
+    run = tmp_path / "run"
+    flags = [*TINY["copynet"], "--train", pairs, "--out", str(run), "--steps", "1000000"]
+    flags += ["--save-every", "1000000", "--valid-every", "1000000"]
+    script = f"import os, train_copynet; open(f'{tmp_path}/{{os.getpid()}}.pid', 'w'); "
+    script += f"train_copynet.main({flags!r})"
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
+    torchrun += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
+    torchrun += ["--local-addr", "127.0.0.1", "--no-python", sys.executable, "-c", script]
+    with subprocess.Popen(torchrun, cwd=ROOT) as launcher:
+        while not ((run / "log.jsonl").exists() and (run / "log.jsonl").stat().st_size):
+            assert launcher.poll() is None
+            time.sleep(0.1)
+        launcher.send_signal(signal.SIGUSR1)  # which it does not handle
+    workers = [int(path.stem) for path in tmp_path.glob("*.pid")]
+    deadline = time.monotonic() + 60
+    while not all(map(has_ended, workers)) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    orphans = [pid for pid in workers if not has_ended(pid)]
+    for pid in orphans:
+        os.kill(pid, signal.SIGKILL)
+    assert len(workers) == 2 and not orphans
+    assert torch.load(run / "last.pt")["step"] == read_log(run)[-1]["step"]
+
+
 @pytest.fixture
 def words(kind, tmp_path):
     # 11 examples in batches of 5: each epoch ends with a batch of one, in which the second process has no share.
     data = write_pairs(tmp_path / "pairs.jsonl", 11)
-    flags = [*TINY[kind], *ALL_TERMS.get(kind, []), "--train", data, "--valid", data, "--steps", "6"]
+    flags = [
+        *TINY[kind],
+        *ALL_TERMS.get(kind, []),
+        "--train",
+        data,
+        "--valid",
+        data,
+        "--steps",
+        "6",
+    ]
     return lambda run, *more: [*flags, "--out", str(tmp_path / run), *more]
 
 
 def outcome(run):
-    log = [{name: value for name, value in line.items() if name != "examples_per_second"} for line in read_log(run)]
-    return log, torch.load(run / "last.pt")["state"], torch.load(run / "best.pt")["model"]["weights"]
+    log = [
+        {name: value for name, value in line.items() if name != "examples_per_second"}
+        for line in read_log(run)
+    ]
+    return (
+        log,
+        torch.load(run / "last.pt")["state"],
+        torch.load(run / "best.pt")["model"]["weights"],
+    )
 
 
 def assert_same(run, expected_run, tolerance):
@@ -118,15 +181,28 @@ def assert_same(run, expected_run, tolerance):
     # softmax ignores it, and a few others are by chance. A real difference would move thousands of weights.
     for found, expected in zip(weights, expected_weights):
         names = [name for name in expected if not (tolerance and name.endswith("key.bias"))]
-        apart = {name: int((~found[name].isclose(expected[name], rtol=0, atol=tolerance)).sum()) for name in names}
-        assert sum(apart.values()) <= (5 if tolerance else 0), {name: count for name, count in apart.items() if count}
+        apart = {
+            name: int((~found[name].isclose(expected[name], rtol=0, atol=tolerance)).sum())
+            for name in names
+        }
+        assert sum(apart.values()) <= (5 if tolerance else 0), {
+            name: count for name, count in apart.items() if count
+        }
 
 
 @both
 def test_processes_and_accumulation_change_nothing(kind, words, tmp_path):
     MAINS[kind](words("whole", "--dropout", "0", "--valid-size", "1"))
     MAINS[kind](words("passes", "--dropout", "0", "--valid-size", "1", "--micro-batch-size", "2"))
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--rdzv-backend", "c10d"]
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node",
+        "2",
+        "--rdzv-backend",
+        "c10d",
+    ]
     torchrun += ["--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1", "--no-python"]
     torchrun += [sys.executable, "-c", TRAIN_AND_LEAVE_NO_THREAD.format(kind=kind)]
     flags = words("two", "--dropout", "0", "--valid-size", "1", "--micro-batch-size", "2")
@@ -185,12 +261,23 @@ def test_sigterm_then_a_full_disk_then_fewer_processes(kind, words, tmp_path):
 
 @both
 def test_the_extensions_survive_a_kill_and_another_split(kind, words, tmp_path):
-    flags = [*EXTENSIONS[kind], "--dropout", "0", "--save-every", "2", "--resume", "--log-every", "3"]
+    flags = [
+        *EXTENSIONS[kind],
+        "--dropout",
+        "0",
+        "--save-every",
+        "2",
+        "--resume",
+        "--log-every",
+        "3",
+    ]
     MAINS[kind](words("whole", *flags))
     sabotage = Sabotage("Log", "record", 2, signal.SIGKILL)
     for run, count, passes in (("killed", 1, []), ("split", 2, ["--micro-batch-size", "2"])):
         assert launch(MAINS[kind], words(run, *flags, *passes), count, sabotage)[0][0] == -9
-        assert launch(MAINS[kind], words(run, *flags, *passes), 2 * count - 1)[0] == [0] * (2 * count - 1)
+        assert launch(MAINS[kind], words(run, *flags, *passes), 2 * count - 1)[0] == [0] * (
+            2 * count - 1
+        )
         assert_same(tmp_path / run, tmp_path / "whole", tolerance=2e-4 * (count - 1))
 
 
@@ -218,7 +305,14 @@ def test_two_trainers_cannot_share_a_folder(kind, words, tmp_path):
 
 @both
 def test_evaluate_counts_each_example_once(kind, runs, tmp_path, capsys):
-    flags = ["evaluate", runs[kind], write_pairs(tmp_path / "pairs.jsonl", 2), "--json", "--device", "cpu"]
+    flags = [
+        "evaluate",
+        runs[kind],
+        write_pairs(tmp_path / "pairs.jsonl", 2),
+        "--json",
+        "--device",
+        "cpu",
+    ]
     main = seqco_main if kind == "seqco" else copynet_main
     codes, printed = launch(main, flags, 3)
     main(flags)
@@ -230,7 +324,9 @@ def gather_and_check(words):
     with distributed.process_group("cpu"):
         for count in (1, 7):  # with 1, two processes have no share
             items = [torch.full((n + 1, 2), n + 1.0) for n in range(count)]
-            found = distributed.unshard_vectors(pad_sequence(distributed.shard(items) or items[:1], batch_first=True))
+            found = distributed.unshard_vectors(
+                pad_sequence(distributed.shard(items) or items[:1], batch_first=True)
+            )
             assert torch.equal(found[:count], pad_sequence(items, batch_first=True))
 
 
@@ -254,7 +350,12 @@ def test_a_wide_model_resumes_exactly_with_the_faster_kernels(pairs, tmp_path):
     ]
     train_seqco.main([*words, str(tmp_path / "unbroken")])
     sabotage = Sabotage("Log", "record", 1, signal.SIGINT)
-    assert launch(train_seqco.main, [*words, str(tmp_path / "broken")], sabotage=sabotage)[0] == [130]
+    assert launch(train_seqco.main, [*words, str(tmp_path / "broken")], sabotage=sabotage)[0] == [
+        130
+    ]
     train_seqco.main([*words, str(tmp_path / "broken")])
     assert_same(tmp_path / "broken", tmp_path / "unbroken", tolerance=0)
-    assert launch(train_seqco.main, [*words, str(tmp_path / "two"), "--negatives", "2"], 2)[0] == [0, 0]
+    assert launch(train_seqco.main, [*words, str(tmp_path / "two"), "--negatives", "2"], 2)[0] == [
+        0,
+        0,
+    ]

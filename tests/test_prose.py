@@ -7,16 +7,17 @@ from helpers import ROOT, error_of, rows_of, write
 from test_commands import MAINS
 
 import copynet
-from copynet.inference.outputs import spell, text_of
+from copynet.inference.outputs import Piece, spell, text_of
+from copynet.quiz.picking import picks_in
 from copynet.search import Action
-from copynet.text.picking import picks_in
 from copynet.text.sources import encode_source
 from copynet.vocabulary import CONTROL_WORDS, Vocabulary
-from seqco.common.reading.documents import plain_prose, read_document
+from seqco.app.documents.plain import plain_prose
+from seqco.app.documents.reader import read_document
+from seqco.app.table.unsupported import unsupported
 from seqco.common.reading.examples import Example
 from seqco.common.reading.sentences import split_sentences
 from seqco.summaries.summarizer import Summarizer
-from seqco.summaries.unsupported import unsupported
 
 pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 KNOWN = "the black gone wind following total length liberty was".split()
@@ -75,8 +76,14 @@ def test_markdown_is_its_prose_and_bold_terms_are_answers():
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("water treat-\nment at Aber-\r\ngavenny, a hy\xad\nphen", "water treatment at Abergavenny, a hyphen"),
-        ("Anglo-\nSaxon, 1914-\n18, pre-\nand post-war -\nyes", "Anglo-Saxon, 1914-18, pre- and post-war - yes"),
+        (
+            "water treat-\nment at Aber-\r\ngavenny, a hy\xad\nphen",
+            "water treatment at Abergavenny, a hyphen",
+        ),
+        (
+            "Anglo-\nSaxon, 1914-\n18, pre-\nand post-war -\nyes",
+            "Anglo-Saxon, 1914-18, pre- and post-war - yes",
+        ),
         (
             "> > It failed on\n>> Sunday\n> Buy\n>one\nYes, if\n>50% pay",
             "It failed on Sunday\nBuy one\nYes, if >50% pay",
@@ -85,8 +92,14 @@ def test_markdown_is_its_prose_and_bold_terms_are_answers():
             "Mara: is the van\nbooked\nDr. Lee (chair): no\njo: ok",
             "Mara: is the van booked\nDr. Lee (chair): no\njo: ok",
         ),
-        ("[09:15] Mara: hi\n[09:16] #Person2#: hello", "[09:15] Mara: hi\n[09:16] #Person2#: hello"),
-        ("in the words of\nSmith: buy the\nfollowing: a van", "in the words of Smith: buy the following: a van"),
+        (
+            "[09:15] Mara: hi\n[09:16] #Person2#: hello",
+            "[09:15] Mara: hi\n[09:16] #Person2#: hello",
+        ),
+        (
+            "in the words of\nSmith: buy the\nfollowing: a van",
+            "in the words of Smith: buy the following: a van",
+        ),
         (
             "Rivers of Norland\nThe longest river is the Aske.\n- a\nb",
             "Rivers of Norland\nThe longest river is the Aske.\n- a b",
@@ -98,7 +111,12 @@ def test_plain_text(text, expected):
 
 
 def test_an_abbreviation_before_a_number_ends_no_sentence():
-    sentences = ["It reached No. 1 on Mar. 3, see pp. 4 and Art. 5.", "He said no.", "They like art.", "20 agree."]
+    sentences = [
+        "It reached No. 1 on Mar. 3, see pp. 4 and Art. 5.",
+        "He said no.",
+        "They like art.",
+        "20 agree.",
+    ]
     assert split_sentences(" ".join(sentences)) == sentences
 
 
@@ -108,11 +126,15 @@ def test_an_abbreviation_before_a_number_ends_no_sentence():
     1/3; 2½; 1,200.50; 10 000; 0.5%; 12:30 pm; 1914–18; 2031-04-17; 3rd century BC; Oct. 6, 2008; 4 May 1864; No. 1;
     King's College London; Dr Imre Sand; J. R. R. Tolkien; St. Louis; Apollo 11; Henry VIII; AT&T;
     Ludwig van Beethoven; COVID-19; Zoë Lefèvre;
-    Food and Drug Administration; Weston-super-Mare; U.S. Navy; 20th Century Fox; Theresa May""".split(";"),
+    Food and Drug Administration; Weston-super-Mare; U.S. Navy; 20th Century Fox; Theresa May""".split(
+        ";"
+    ),
 )
 def test_an_answer_is_whole(answer):
     answer = answer.strip()
-    assert answers(f"it was {answer} that day") == answers(f"It was, we think, {answer}.") == [answer]
+    assert (
+        answers(f"it was {answer} that day") == answers(f"It was, we think, {answer}.") == [answer]
+    )
 
 
 @pytest.mark.parametrize(
@@ -122,7 +144,10 @@ def test_an_answer_is_whole(answer):
         ("Yesterday Edith Marlowe left. Following Napoleon, we left.", ["Edith Marlowe"]),
         ("see https://example.org/Places/2207 or [this](Figure_03.png) or Bo@x.org or `Run 7`", []),
         ("# The Tarn Valley in 1874\n3. buy the tickets now\n(4) see them", []),
-        ("a two-year plan for the anti-Nazi iPhone 6 of E. coli, minus 5, in the 12th and last year", []),
+        (
+            "a two-year plan for the anti-Nazi iPhone 6 of E. coli, minus 5, in the 12th and last year",
+            [],
+        ),
         ('we saw Gone with the Wind, "The Raven" and "A Night at the Opera" there', ["The Raven"]),
     ],
 )
@@ -139,20 +164,54 @@ def test_a_text_without_stops_gives_short_sources():
 
 
 def test_a_quiz_from_a_page():
-    run, page = str(ROOT / "tests/release-2-runs/copynet"), write(Path("x.md"), "# No\nIt was **osmosis** then.")
-    MAINS["copynet"](
-        ["generate", run, page, "--documents", "--pick-answers", "3", "--most-questions", "1", "--out", "t.csv"]
+    run, page = (
+        str(ROOT / "tests/release-2-runs/copynet"),
+        write(Path("x.md"), "# No\nIt was **osmosis** then."),
     )
-    assert [(row["answer"], row["sentence"]) for row in rows_of(Path("t.csv"))] == [("osmosis", "It was osmosis then.")]
-    assert "needs --pick-answers" in error_of(MAINS["copynet"], "generate", run, page, "--most-questions", 1)
-    assert len(copynet.load(run).generate("It is 5.\n\nA cat of Oslo sang.", pick_answers=1, most_questions=1)) == 1
+    MAINS["copynet"](
+        [
+            "generate",
+            run,
+            page,
+            "--documents",
+            "--pick-answers",
+            "3",
+            "--most-questions",
+            "1",
+            "--out",
+            "t.csv",
+        ]
+    )
+    assert [(row["answer"], row["sentence"]) for row in rows_of(Path("t.csv"))] == [
+        ("osmosis", "It was osmosis then.")
+    ]
+    assert "needs --pick-answers" in error_of(
+        MAINS["copynet"], "generate", run, page, "--most-questions", 1
+    )
+    assert (
+        len(
+            copynet.load(run).generate(
+                "It is 5.\n\nA cat of Oslo sang.", pick_answers=1, most_questions=1
+            )
+        )
+        == 1
+    )
 
 
-@pytest.mark.parametrize("out", [[], ["--out", "t.csv", "--resume"], ["--out", "t.jsonl", "--resume"]])
+@pytest.mark.parametrize(
+    "out", [[], ["--out", "t.csv", "--resume"], ["--out", "t.jsonl", "--resume"]]
+)
 def test_a_job_counts_its_unsupported_summaries(out, runs, monkeypatch, capsys):
     monkeypatch.setattr(Summarizer, "text_of", lambda *_: "So, Smith left.")
     for _ in range(2):  # the second time, a table is finished already
-        MAINS["seqco"](["generate", runs["seqco"], write(Path("x.txt"), "Smith left\nJones left\nAl left\n"), *out])
+        MAINS["seqco"](
+            [
+                "generate",
+                runs["seqco"],
+                write(Path("x.txt"), "Smith left\nJones left\nAl left\n"),
+                *out,
+            ]
+        )
         assert "2 of 3 summaries hold a name or number" in capsys.readouterr().err
 
 
@@ -171,12 +230,19 @@ def test_a_saints_name_is_one_name():
 )
 def test_a_capital_that_came_from_a_words_place_is_dropped(text, start, expected):
     source = encode_source(Example(text), 100, False)
-    path = [Action(("the",), False, 0)] * 2 + [Action(tuple(source.tokens[start : start + 2]), True, start)]
-    assert text_of([(spell(one, source, VOCABULARY), False) for one in path]) == f"The the {expected}"
+    path = [Action(("the",), False, 0)] * 2 + [
+        Action(tuple(source.tokens[start : start + 2]), True, start)
+    ]
+    assert (
+        text_of([Piece(spell(one, source, VOCABULARY), False) for one in path])
+        == f"The the {expected}"
+    )
 
 
 def test_a_quiz_from_lecture_notes_asks_of_no_formula_reference_or_adverb(monkeypatch):
-    monkeypatch.setitem(VOCABULARY.spellings, "moreover", "Moreover")  # as a vocabulary may have learnt it
+    monkeypatch.setitem(
+        VOCABULARY.spellings, "moreover", "Moreover"
+    )  # as a vocabulary may have learnt it
     notes = """As **Figure 1** and Table 2.3 show, it began in Oslo.
 
 $$
@@ -184,11 +250,18 @@ E = 3 X + 42 Y
 $$
 Moreover, the term $K = 7$ fell in 1874. $$ Z = 99 Q $$ Unfortunately, we lost it near Italy.
 """
-    assert answers(*markdown_prose(notes)) == answers(notes.replace("*", "")) == ["Oslo", "1874", "Italy"]
+    assert (
+        answers(*markdown_prose(notes))
+        == answers(notes.replace("*", ""))
+        == ["Oslo", "1874", "Italy"]
+    )
     assert "$$" not in markdown_prose(notes)[0]
 
 
 @pytest.mark.parametrize("mark", ["12", "3,4", "¹²", "”7"])
 def test_a_footnotes_number_ends_its_sentence(mark):
-    sentences = [f"Prices rose sharply.{mark}", "The board saw Fig.2 Left, No.1 Road and version 3.12 Beta."]
+    sentences = [
+        f"Prices rose sharply.{mark}",
+        "The board saw Fig.2 Left, No.1 Road and version 3.12 Beta.",
+    ]
     assert split_sentences(" ".join(sentences)) == sentences

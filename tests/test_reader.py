@@ -11,18 +11,29 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqco.common.reading import lines
-from seqco.common.reading.corpus import Corpus, load_data
-from seqco.common.reading.examples import Example, read_examples
-from seqco.common.settings import Reading, Training
+from seqco.common.reading.examples import Example
+from seqco.common.reading.options import Reading
+from seqco.common.reading.reader import read_examples
+from seqco.common.training.corpus import Corpus
+from seqco.common.training.settings import Training
+from seqco.common.training.splits import load_data
 
-PAIRS = [("Café one, with; marks", "first"), ('She said "two"', "2020"), ("a\rb\u2028c\x85d\x0ce", "<unk> %s {0}")]
+PAIRS = [
+    ("Café one, with; marks", "first"),
+    ('She said "two"', "2020"),
+    ("a\rb\u2028c\x85d\x0ce", "<unk> %s {0}"),
+]
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(name, content, answer_field=None, **reading):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return list(read_examples(str(tmp_path / name), Reading(**reading), answers=True, answer_field=answer_field))
+        return list(
+            read_examples(
+                str(tmp_path / name), Reading(**reading), answers=True, answer_field=answer_field
+            )
+        )
 
     return read
 
@@ -56,7 +67,9 @@ def json_shapes(pairs):
 
 FORMATS = {
     **{f"{shape}.json": json.dumps(value) + "\n" for shape, value in json_shapes(PAIRS).items()},
-    "pretty.jsonl": "".join(json.dumps(record, indent=1) + "\n" for record in json_shapes(PAIRS)["array"]),
+    "pretty.jsonl": "".join(
+        json.dumps(record, indent=1) + "\n" for record in json_shapes(PAIRS)["array"]
+    ),
     "blank-first.txt": "\n" + json.dumps(json_shapes(PAIRS)["array"], indent=1) + "\n",
     "title.csv": table([("Source", "council minutes 2025"), ("text", "summary"), *PAIRS]),
     "unicode-text.txt": table([("text", "summary"), *PAIRS], "\t"),
@@ -65,7 +78,8 @@ FORMATS = {
     "misnamed.txt": json_lines(PAIRS),
     "x.json": json.dumps([{"document": x, "summary": y} for x, y in PAIRS], indent=1) + "\n",
     "x.csv": table([("text", "summary"), *PAIRS]),
-    "semicolons.csv": "sep=;\n" + table([("Text", ""), (), (" Dialogue ", "summary"), ("", ""), *PAIRS], ";"),
+    "semicolons.csv": "sep=;\n"
+    + table([("Text", ""), (), (" Dialogue ", "summary"), ("", ""), *PAIRS], ";"),
     "quoted.tsv": table([("original", "compressed"), *PAIRS], "\t"),
     "bare.tsv": "".join(f"{x}\t{y}\n" for x, y in [("source", "target"), *PAIRS]),
 }
@@ -84,7 +98,9 @@ SAVED = {
 @pytest.mark.parametrize("name", FORMATS)
 def test_every_format_however_it_was_saved(read, name):
     for saved, encode in SAVED.items():
-        assert pairs_of(read(name + ".gz" * (saved == "gzip"), encode(FORMATS[name]))) == PAIRS, saved
+        assert pairs_of(read(name + ".gz" * (saved == "gzip"), encode(FORMATS[name]))) == PAIRS, (
+            saved
+        )
 
 
 @pytest.mark.parametrize("saved", SAVED)
@@ -106,17 +122,34 @@ def test_any_files_can_be_paired_if_their_lengths_agree(read, tmp_path):
 def test_tagged_files(read):
     for name, content in (("q.target.txt", "who ?"), ("q.bio", "B O"), ("q.pos", "NN VB")):
         read(name, content)
-    assert read("q.source.txt", "al ran")[0][:5] == ("al ran", ("who ?",), "", -1, ("B O", "", "NN VB", ""))
+    assert read("q.source.txt", "al ran")[0][:5] == (
+        "al ran",
+        ("who ?",),
+        "",
+        -1,
+        ("B O", "", "NN VB", ""),
+    )
 
 
-CELLS = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0\ufeff\r") | st.sampled_from('",;\t\n'))
+CELLS = st.text(
+    st.characters(exclude_categories=["Cs"], exclude_characters="\0\ufeff\r")
+    | st.sampled_from('",;\t\n')
+)
 
 
-@given(st.lists(st.tuples(CELLS, CELLS).map(lambda pair: tuple(f"a{cell}z" for cell in pair)), min_size=1, max_size=4))
+@given(
+    st.lists(
+        st.tuples(CELLS, CELLS).map(lambda pair: tuple(f"a{cell}z" for cell in pair)),
+        min_size=1,
+        max_size=4,
+    )
+)
 def test_any_text_survives(tmp_path_factory, pairs):
     folder = tmp_path_factory.getbasetemp()
     files = [("p.csv", table([("source", "target"), *pairs])), ("p.jsonl", json_lines(pairs))]
-    for name, content in files + [("p.json", json.dumps(shape)) for shape in json_shapes(pairs).values()]:
+    for name, content in files + [
+        ("p.json", json.dumps(shape)) for shape in json_shapes(pairs).values()
+    ]:
         (folder / name).write_bytes(content.encode())
         assert pairs_of(read_examples(str(folder / name))) == pairs
 
@@ -152,7 +185,10 @@ def test_awkward_content(read, name, content, expected):
 
 
 def test_squad_and_parquet(read, tmp_path):
-    asked = [{"question": "Who?", "answers": [{"text": "Al", "answer_start": 3}]}, {"question": "Why?", "answers": []}]
+    asked = [
+        {"question": "Who?", "answers": [{"text": "Al", "answer_start": 3}]},
+        {"question": "Why?", "answers": []},
+    ]
     squad = {
         "licence": "CC0",
         "version": "v2.0",
@@ -170,9 +206,9 @@ def test_squad_and_parquet(read, tmp_path):
 
 
 def test_an_encoding_can_be_named(read):
-    assert pairs_of(read("x.csv", "text,summary\nZoë’s,café".encode("cp1252"), encoding="cp1252")) == [
-        ("Zoë’s", "café")
-    ]
+    assert pairs_of(
+        read("x.csv", "text,summary\nZoë’s,café".encode("cp1252"), encoding="cp1252")
+    ) == [("Zoë’s", "café")]
 
 
 def test_json_is_recognised_in_a_pipe(monkeypatch):
@@ -188,7 +224,13 @@ def test_many_records_in_any_shape(read, shape):
 
 
 def test_fields_can_be_named(read):
-    [example] = read("x.csv", "Body,Gist,Key\nx,y,z\n", source_field="body", target_field=("GIST",), answer_field="key")
+    [example] = read(
+        "x.csv",
+        "Body,Gist,Key\nx,y,z\n",
+        source_field="body",
+        target_field=("GIST",),
+        answer_field="key",
+    )
     assert example[:3] == ("x", ("y",), "z")
 
 
@@ -216,8 +258,16 @@ def test_fields_can_be_named(read):
         ("x.parquet", "text", "not a whole Parquet"),
         ("x.xlsx", "PK", "save it as CSV"),
         ("x.csv", "text,summary\ncafé,x".encode("cp1252"), "line 2: not UTF-8.*--encoding cp1252"),
-        ("x.csv", "source,content,summary\nThe Post,The mill shut in May.,Mill shut.", "--source-field content"),
-        ("x.csv", "source,body\nhttps://example.org/a/very/long/link,It shut.", "--source-field body"),
+        (
+            "x.csv",
+            "source,content,summary\nThe Post,The mill shut in May.,Mill shut.",
+            "--source-field content",
+        ),
+        (
+            "x.csv",
+            "source,body\nhttps://example.org/a/very/long/link,It shut.",
+            "--source-field body",
+        ),
         ("x.csv", "sentence,answer,answer_start\nx,x,0.5", "line 2: answer_start is not a count"),
         ("x.json", '{"0": {"body": "x"}, "1": {"body": "y"}}', "fields are id, body"),
         ("x.json", '{"train": [{"text": "x"}], "test": [{"text": "y"}]}', "fields are train, test"),
@@ -235,7 +285,10 @@ def test_unusable_training_pairs_are_counted_and_some_are_held_out(capsys):
     data = load_data(Training(train=("file",)), lambda _: examples)
     assert len(data.valid) == 3 and sorted([*data.train, *data.valid]) == sorted(good)
     told = capsys.readouterr().err
-    assert "1 where the source is empty (first: line 31); 2 where the target" in told and "holding out 3" in told
+    assert (
+        "1 where the source is empty (first: line 31); 2 where the target" in told
+        and "holding out 3" in told
+    )
 
 
 @given(st.text(), st.text(), st.integers(-1, 99))

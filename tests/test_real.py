@@ -17,8 +17,8 @@ from copynet.text.treebank import tokens_of
 from examples import t5
 from seqco.__main__ import main
 from seqco.bart import PAD
-from seqco.common.reading.examples import read_examples
-from seqco.common.training.batches import pad
+from seqco.common.batching import pad
+from seqco.common.reading.reader import read_examples
 
 pytestmark = pytest.mark.real
 
@@ -46,23 +46,36 @@ def test_ids_equal_transformers_on_unicode(tokenizers, text):
 
 def test_ids_equal_transformers_on_all_the_data(tokenizers, data):
     def strings(value):
-        items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
-        return [value] if isinstance(value, str) else [text for item in items for text in strings(item)]
+        items = (
+            value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
+        )
+        return (
+            [value]
+            if isinstance(value, str)
+            else [text for item in items for text in strings(item)]
+        )
 
     texts = set()
     for path in filter(lambda path: path.is_file(), data.rglob("*")):
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         lines = [line for line in content.decode().split("\n") if line]
-        texts.update(strings([json.loads(line) for line in lines]) if ".json" in path.name else lines)
+        texts.update(
+            strings([json.loads(line) for line in lines]) if ".json" in path.name else lines
+        )
     assert len(texts) > 100_000
     ours, theirs = tokenizers
-    assert [text for text in texts if ours.encode(text) != theirs(text, verbose=False).input_ids] == []
+    assert [
+        text for text in texts if ours.encode(text) != theirs(text, verbose=False).input_ids
+    ] == []
 
 
 @torch.no_grad()
 @pytest.mark.parametrize("name", ["facebook/bart-base", "facebook/bart-large-cnn"])
 def test_logits_equal_transformers(name, articles):
-    ours, theirs = seqco.load(name, device="cpu"), BartForConditionalGeneration.from_pretrained(name)
+    ours, theirs = (
+        seqco.load(name, device="cpu"),
+        BartForConditionalGeneration.from_pretrained(name),
+    )
     batch = [max(articles, key=lambda one: len(one.source)), articles[3]]
     source = pad([ours.tokenizer.encode(one.source, 1024) for one in batch], PAD)
     target = pad([ours.tokenizer.encode(one.targets[0]) for one in batch], PAD)
@@ -72,15 +85,23 @@ def test_logits_equal_transformers(name, articles):
 
 def test_summaries_equal_transformers(articles):
     name, texts = "facebook/bart-large-cnn", [one.source for one in articles[16:20]]
-    ours, theirs = seqco.load(name, device="cpu"), BartForConditionalGeneration.from_pretrained(name)
+    ours, theirs = (
+        seqco.load(name, device="cpu"),
+        BartForConditionalGeneration.from_pretrained(name),
+    )
     inputs = AutoTokenizer.from_pretrained(name)(
         texts, padding=True, truncation=True, max_length=1024, return_tensors="pt"
     )
-    assert [ranked[0][1] for ranked in ours.search(texts, 4)] == until_end(theirs.generate(**inputs))
+    assert [ranked[0][1] for ranked in ours.search(texts, 4)] == until_end(
+        theirs.generate(**inputs)
+    )
 
 
 def test_words_equal_the_posters(data):
-    ours = {" ".join(tokens_of(line)) for line in (data / "squad/dev-questions-raw.txt").read_text().splitlines()}
+    ours = {
+        " ".join(tokens_of(line))
+        for line in (data / "squad/dev-questions-raw.txt").read_text().splitlines()
+    }
     lines = (data / "squad/nqg/dev.txt.shuffle.dev.target.txt").read_text().splitlines()
     assert sum(line in ours for line in lines) >= 0.98 * len(lines)
 
@@ -95,21 +116,41 @@ def test_words_equal_the_posters(data):
 )
 def test_every_question_has_its_answer_tagged(data, name, count):
     examples = read_examples(str(data / "squad" / name), answers=True)
-    assert sum("B" in encode_source(checked(one, True), 100, False).tags["answer"] for one in examples) == count
+    assert (
+        sum("B" in encode_source(checked(one, True), 100, False).tags["answer"] for one in examples)
+        == count
+    )
 
 
-@pytest.mark.parametrize(("system", "expected"), [("lead", [16.01, 1.58, 11.79]), ("ptgen", [29.34, 9.17, 23.04])])
+@pytest.mark.parametrize(
+    ("system", "expected"), [("lead", [16.01, 1.58, 11.79]), ("ptgen", [29.34, 9.17, 23.04])]
+)
 def test_xsum_scores(data, system, expected, capsys):
-    main(["score", f"{data}/xsum/{system}-test-output.txt", f"{data}/xsum/gold-test-sentences.txt", "--json"])
+    main(
+        [
+            "score",
+            f"{data}/xsum/{system}-test-output.txt",
+            f"{data}/xsum/gold-test-sentences.txt",
+            "--json",
+        ]
+    )
     report = json.loads(capsys.readouterr().out)
-    assert [report[name] for name in ("rouge1", "rouge2", "rougeL")] == pytest.approx(expected, abs=0.05)
+    assert [report[name] for name in ("rouge1", "rouge2", "rougeL")] == pytest.approx(
+        expected, abs=0.05
+    )
 
 
 def test_the_loss_trains_another_model(tmp_path, capsys):
-    pairs = [{"document": f"The mill in town {n} shut after a flood.", "summary": f"Mill {n} shut."} for n in range(4)]
+    pairs = [
+        {"document": f"The mill in town {n} shut after a flood.", "summary": f"Mill {n} shut."}
+        for n in range(4)
+    ]
     t5.main(write(tmp_path / "pairs.jsonl", "\n".join(map(json.dumps, pairs))), 5)
     first, *_, last = (
-        list(map(float, re.findall(r"-?\d+\.\d+", line))) for line in capsys.readouterr().out.splitlines()
+        list(map(float, re.findall(r"-?\d+\.\d+", line)))
+        for line in capsys.readouterr().out.splitlines()
     )
     assert all(last[n] < first[n] for n in (0, 1, 5, 6))  # both runs' NLL and contrast
-    assert last[7] - last[8] > 5 * abs(last[2] - last[3]) and last[9] == 1  # only negatives open the gap
+    assert (
+        last[7] - last[8] > 5 * abs(last[2] - last[3]) and last[9] == 1
+    )  # only negatives open the gap

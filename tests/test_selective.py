@@ -18,7 +18,9 @@ variants = pytest.mark.parametrize("copy", ["span", "word"])
 
 def build(copy):
     torch.manual_seed(0)
-    model = SelectiveCopyNet(Config(4, 3, 6, 8, 5, (3,), copy, 3, selective_read=True, base_forms=True))
+    model = SelectiveCopyNet(
+        Config(4, 3, 6, 8, 5, (3,), copy, 3, selective_read=True, base_forms=True)
+    )
     with torch.no_grad():
         for weight in model.parameters():
             weight *= 3
@@ -31,7 +33,9 @@ def source_of(text):
 
 def run(model, texts, targets):
     sources = list(map(source_of, texts))
-    target = build_target([one.tokens for one in sources], targets, VOCABULARY, model.config.longest_copy)
+    target = build_target(
+        [one.tokens for one in sources], targets, VOCABULARY, model.config.longest_copy
+    )
     return model(*VOCABULARY.tensors(sources, torch.device("cpu")), target.previous), target
 
 
@@ -43,7 +47,11 @@ def test_the_place_follows_the_words_by_hand():
 
 @variants
 def test_actions_sum_to_one_ignore_padding_and_train_every_weight(copy):
-    model, texts, targets = build(copy), ["x walked y x a", "y", "a took"], [["x", "walk", "y"], ["q"], ["take", "a"]]
+    model, texts, targets = (
+        build(copy),
+        ["x walked y x a", "y", "a took"],
+        [["x", "walk", "y"], ["q"], ["take", "a"]],
+    )
     actions, target = run(model, texts, targets)
     total = actions.generate.exp().sum(2) + actions.copy.exp().sum((2, 3))
     torch.testing.assert_close(total, torch.ones_like(total))
@@ -58,16 +66,30 @@ def test_actions_sum_to_one_ignore_padding_and_train_every_weight(copy):
 def test_an_unpruned_beam_equals_the_marginal(copy):
     model, text = build(copy), "x walked x y"
     [found] = search(model, VOCABULARY, [source_of(text)], Decoding(beam=10_000, max_length=3))
-    targets = [["q" if word == CONTROL_WORDS[UNKNOWN] else word for word in one.words[:-1]] for one in found]
+    targets = [
+        ["q" if word == CONTROL_WORDS[UNKNOWN] else word for word in one.words[:-1]]
+        for one in found
+    ]
     assert len(targets) == 6 + 6**2 + 6**3
     expected = -marginal_loss(*run(model, [text] * len(targets), targets))
-    torch.testing.assert_close(torch.tensor([one.log_prob for one in found]), expected, atol=1e-4, rtol=1e-5)
+    torch.testing.assert_close(
+        torch.tensor([one.log_prob for one in found]), expected, atol=1e-4, rtol=1e-5
+    )
 
 
 def test_base_forms_by_hand():
     known = {"hope", "hop", "stop", "carry", "walk", "reach", "mas", "unite"}
     words = "hoped stopped carried walks reaches took mass zapped".split()
-    assert [base_form(word, known) for word in words] == ["hope", "stop", "carry", "walk", "reach", "take", None, None]
+    assert [base_form(word, known) for word in words] == [
+        "hope",
+        "stop",
+        "carry",
+        "walk",
+        "reach",
+        "take",
+        None,
+        None,
+    ]
     source = with_base_forms(encode_source(Example("United walked"), 100, False), known)
     assert (source.tokens, source.origins) == (["united", "walked", "walk"], (1,))
 

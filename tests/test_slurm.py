@@ -30,8 +30,13 @@ train_seqco.main()
 @pytest.mark.slow
 def test_the_job_saves_and_then_requeues(runs, pairs, tmp_path, capfd):
     write(tmp_path / "train_seqco.py", SLOW_TRAINER)
-    write(tmp_path / ".venv/bin/activate", f'PATH="{tmp_path}/bin:{Path(sys.executable).parent}:$PATH"')
-    scontrol = 'if [ $1 = show ]; then echo 127.0.0.1; else echo "$@" $(ls runs/y-gen/*.pt) > requeued; fi'
+    write(
+        tmp_path / ".venv/bin/activate",
+        f'PATH="{tmp_path}/bin:{Path(sys.executable).parent}:$PATH"',
+    )
+    scontrol = (
+        'if [ $1 = show ]; then echo 127.0.0.1; else echo "$@" $(ls runs/y-gen/*.pt) > requeued; fi'
+    )
     srun = '[ "$1" = --cpus-per-task=32 ] && exec "$2" --local-addr 127.0.0.1 "${@:3}"'
     for name, line in (("srun", srun), ("scontrol", scontrol)):
         os.chmod(write(tmp_path / "bin" / name, f"#!/bin/bash\n{line}\n"), 0o755)
@@ -70,5 +75,7 @@ def test_the_job_saves_and_then_requeues(runs, pairs, tmp_path, capfd):
         job.send_signal(signal.SIGUSR1)
     assert (tmp_path / "requeued").read_text() == "requeue 7 runs/y-gen/last.pt\n"
     saved = torch.load(tmp_path / "runs/y-gen/last.pt")
-    assert saved["step"] == read_log(log.parent)[-1]["step"] and saved["log"] == read_log(log.parent)
+    assert saved["step"] == read_log(log.parent)[-1]["step"] and saved["log"] == read_log(
+        log.parent
+    )
     assert f"saved after step {saved['step']};" in capfd.readouterr().err

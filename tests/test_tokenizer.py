@@ -8,28 +8,58 @@ from seqco.bart import BOS, EOS
 from seqco.weights.tokenizer import learn_tokenizer
 
 TRICKY = st.sampled_from(
-    [" ", "  ", "\n", "\t", "\x1c", "\x85", "\xa0", "'s", "'S", "</s>", "<mask>", "the", "eee", "12"]
+    [
+        " ",
+        "  ",
+        "\n",
+        "\t",
+        "\x1c",
+        "\x85",
+        "\xa0",
+        "'s",
+        "'S",
+        "</s>",
+        "<mask>",
+        "the",
+        "eee",
+        "12",
+    ]
 )
-TEXTS = st.lists(TRICKY | st.text(st.characters(exclude_categories=["Cs", "Cn"]), max_size=5), max_size=12).map("".join)
+TEXTS = st.lists(
+    TRICKY | st.text(st.characters(exclude_categories=["Cs", "Cn"]), max_size=5), max_size=12
+).map("".join)
 
 
 @pytest.fixture(scope="module")
 def ours():
     return learn_tokenizer(
-        [(ROOT / "LICENSE").read_text(), "eeee   é é日本 日本 12 12 \x1c\x1c \x1c\x1c \xa0\xa0" * 9], 500
+        [
+            (ROOT / "LICENSE").read_text(),
+            "eeee   é é日本 日本 12 12 \x1c\x1c \x1c\x1c \xa0\xa0" * 9,
+        ],
+        500,
     )
 
 
 @pytest.fixture(scope="module")
 def theirs(ours):
-    return BartTokenizer(ours.ids, [tuple(merge.split()) for merge in ours.merges], split_special_tokens=True)
+    return BartTokenizer(
+        ours.ids, [tuple(merge.split()) for merge in ours.merges], split_special_tokens=True
+    )
 
 
 def test_learning_by_hand():
     # "ab" occurs four times; then "ab ab" twice and " ab" once.
     tokenizer = learn_tokenizer(["abab abab"], 1000)
     assert tokenizer.merges == ["a b", "ab ab"]
-    assert [tokenizer.tokens[n] for n in tokenizer.encode("ababab b")] == ["<s>", "abab", "ab", "Ġ", "b", "</s>"]
+    assert [tokenizer.tokens[n] for n in tokenizer.encode("ababab b")] == [
+        "<s>",
+        "abab",
+        "ab",
+        "Ġ",
+        "b",
+        "</s>",
+    ]
     assert learn_tokenizer(["abab abab"], 262).merges == ["a b"]
 
 

@@ -11,7 +11,16 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import TINY, error_of, read_log, reference_bart, save_folder, settings_of, write, write_pairs
+from helpers import (
+    TINY,
+    error_of,
+    read_log,
+    reference_bart,
+    save_folder,
+    settings_of,
+    write,
+    write_pairs,
+)
 from torch.distributed.run import get_args_parser
 
 import copynet
@@ -29,7 +38,17 @@ both = pytest.mark.parametrize("kind", TRAINERS)
 
 @pytest.fixture
 def words(kind, pairs, tmp_path):
-    return [*TINY[kind], "--train", pairs, "--valid", pairs, "--out", str(tmp_path / "run"), "--steps", "3"]
+    return [
+        *TINY[kind],
+        "--train",
+        pairs,
+        "--valid",
+        pairs,
+        "--out",
+        str(tmp_path / "run"),
+        "--steps",
+        "3",
+    ]
 
 
 @pytest.fixture
@@ -48,7 +67,9 @@ def test_a_run_folder(kind, runs):
     log, best = read_log(runs[kind]), torch.load(f"{runs[kind]}/best.pt", weights_only=True)
     assert [line["step"] for line in log] == list(range(1, 31)) and log[-1]["loss"] < log[0]["loss"]
     assert {"grad_norm", "learning_rate", "examples_per_second", "valid/rouge2"} <= log[-1].keys()
-    assert kind == "copynet" or {"nll", "y-gen", "y-gen/matched", "y-gen/mismatched"} <= log[-1].keys()
+    assert (
+        kind == "copynet" or {"nll", "y-gen", "y-gen/matched", "y-gen/mismatched"} <= log[-1].keys()
+    )
     assert best.keys() == {"format", "kind", "step", "model"}
     with open(f"{runs[kind]}/curves.png", "rb") as picture:
         assert picture.read(4) == b"\x89PNG"
@@ -57,7 +78,9 @@ def test_a_run_folder(kind, runs):
 @both
 def test_init_starts_from_a_runs_weights(kind, runs, main, words, tmp_path):
     main([*words, "--init", runs[kind], "--learning-rate", "0"])
-    new, old = (torch.load(f"{run}/best.pt")["model"]["weights"] for run in (tmp_path / "run", runs[kind]))
+    new, old = (
+        torch.load(f"{run}/best.pt")["model"]["weights"] for run in (tmp_path / "run", runs[kind])
+    )
     torch.testing.assert_close(new, old, atol=0, rtol=0)
 
 
@@ -66,16 +89,23 @@ def test_init_starts_from_a_runs_weights(kind, runs, main, words, tmp_path):
 def test_bf16_trains(kind, runs, main, words, tmp_path):
     main([*words, "--precision", "bf16", "--steps", "30"])
     log, exact = read_log(tmp_path / "run"), read_log(runs[kind])
-    assert log[0]["loss"] != exact[0]["loss"] and log[-1]["loss"] == pytest.approx(exact[-1]["loss"], rel=0.1)
+    assert log[0]["loss"] != exact[0]["loss"] and log[-1]["loss"] == pytest.approx(
+        exact[-1]["loss"], rel=0.1
+    )
 
 
 @both
 def test_a_run_is_never_overwritten_or_changed(main, words, tmp_path):
     main([*words, "--resume"])
-    before, resume = (tmp_path / "run/log.jsonl").read_text(), ["--out", str(tmp_path / "run"), "--resume"]
+    before, resume = (
+        (tmp_path / "run/log.jsonl").read_text(),
+        ["--out", str(tmp_path / "run"), "--resume"],
+    )
     assert "holds a run" in error_of(main, *words)
     assert "--seed 0, not 1" in error_of(main, *resume, "--seed", 1)
-    assert "--train data has changed" in error_of(main, *resume, "--train", write_pairs(tmp_path / "new.jsonl", 23, 1))
+    assert "--train data has changed" in error_of(
+        main, *resume, "--train", write_pairs(tmp_path / "new.jsonl", 23, 1)
+    )
     main([*resume, "--train", write_pairs(tmp_path / "moved.jsonl", 23), "--micro-batch-size", "1"])
     assert (tmp_path / "run/log.jsonl").read_text() == before
     (tmp_path / "run/last.pt").unlink()
@@ -99,7 +129,10 @@ def test_the_toy_can_run_twice(kind, main, tmp_path, monkeypatch, capsys):
         (lambda path: path.write_bytes(path.read_bytes()[:5000]), "cut short"),
         (lambda path: path.write_bytes(b""), "cut short"),
         (flip_a_bit_of_a_weight, "damaged"),
-        (lambda path: torch.save({"weights": torch.ones(1)}, path), "not a checkpoint of this project"),
+        (
+            lambda path: torch.save({"weights": torch.ones(1)}, path),
+            "not a checkpoint of this project",
+        ),
         (lambda path: torch.save(torch.load(path) | {"format": 99}, path), "newer format"),
         (lambda path: torch.save(torch.load(path) | {"model": {}}, path), "damaged"),
     ],
@@ -155,7 +188,9 @@ def test_impossible_settings(main, flags, message, tmp_path, monkeypatch):
 def test_torchrun_passes_every_flag_on(kind):
     for field in dataclasses.fields(TRAINERS[kind].Settings):
         words = [flag_name(field.name), "1"]
-        assert get_args_parser().parse_args([f"train_{kind}.py", *words]).training_script_args == words
+        assert (
+            get_args_parser().parse_args([f"train_{kind}.py", *words]).training_script_args == words
+        )
 
 
 @both
@@ -167,9 +202,13 @@ def test_presets_are_valid_and_survive_json(kind):
 
 
 def test_schedules_by_hand():
-    linear = train_seqco.Settings(steps=5, warmup=0.4, learning_rate=1)
-    assert [train_seqco.learning_rate(step, linear) for step in range(1, 6)] == [0.5, 1, 0.75, 0.5, 0.25]
-    halving, scores = train_copynet.Settings(warmup=0, patience=2, learning_rate=1), [5, 4, 6, 6, 1, 2, 3, 7]
+    assert [
+        train_seqco.learning_rate(step, steps=5, warmup=0.4, peak=1) for step in range(1, 6)
+    ] == [0.5, 1, 0.75, 0.5, 0.25]
+    halving, scores = (
+        train_copynet.Schedule(peak=1, warmup=0, steps=9, patience=2),
+        [5, 4, 6, 6, 1, 2, 3, 7],
+    )
     assert [train_copynet.learning_rate(9, scores[:n], halving) for n in (0, 4, 5, 6, 7, 8)] == [
         1,
         1,
@@ -183,7 +222,8 @@ def test_schedules_by_hand():
 def test_an_epoch_takes_each_example_once_in_batches_of_similar_length():
     lengths = [n * 7 % 23 for n in range(23)]
     epochs = [
-        [BatchSampler(lengths, 5, 0, window=5).batch(step) for step in range(first, first + 5)] for first in (1, 6)
+        [BatchSampler(lengths, 5, 0, window=5).batch(step) for step in range(first, first + 5)]
+        for first in (1, 6)
     ]
     assert epochs[0] != epochs[1]
     for epoch in epochs:
@@ -194,7 +234,12 @@ def test_an_epoch_takes_each_example_once_in_batches_of_similar_length():
 def test_new_runs_draw_their_updates_at_random():
     sampler = BatchSampler(lengths := list(range(1000)), 10, 0)
     batches = {step: sampler.batch(step) for step in range(1, 201)}
-    assert statistics.mean(lengths[batches[step][-1]] - lengths[batches[step][0]] for step in range(1, 101)) > 700
+    assert (
+        statistics.mean(
+            lengths[batches[step][-1]] - lengths[batches[step][0]] for step in range(1, 101)
+        )
+        > 700
+    )
     assert all(batches[step] == sorted(batches[step]) for step in range(1, 101))
     assert len({frozenset(batches[step]) for step in range(1, 201)}) == 200
 
@@ -214,11 +259,15 @@ def test_a_run_can_be_extended(main, words, tmp_path, capsys):
     )
     main([*resume, "--steps", "9"])
     main(resume)
-    assert len(read_log(run)) == 9 and "can only be extended" in error_of(main, *resume, "--steps", 8)
+    assert len(read_log(run)) == 9 and "can only be extended" in error_of(
+        main, *resume, "--steps", 8
+    )
 
 
 @both
-def test_init_takes_a_runs_own_settings_and_says_if_training_harmed_it(kind, runs, pairs, main, tmp_path, capsys):
+def test_init_takes_a_runs_own_settings_and_says_if_training_harmed_it(
+    kind, runs, pairs, main, tmp_path, capsys
+):
     main(
         [
             "--init",
@@ -235,48 +284,94 @@ def test_init_takes_a_runs_own_settings_and_says_if_training_harmed_it(kind, run
         ]
     )
     new, old = settings_of(tmp_path / "a"), settings_of(Path(runs[kind]))
-    assert {name for name in new if new[name] != old[name]} == {"init", "out", "steps", "device", "train"}
+    assert {name for name in new if new[name] != old[name]} == {
+        "init",
+        "out",
+        "steps",
+        "device",
+        "train",
+    }
     table = {line.split()[0]: line.split()[1:] for line in capsys.readouterr().out.splitlines()}
-    assert float(table["start"][0]) == pytest.approx(read_log(runs[kind])[-1]["valid/rouge1"], abs=0.01)
-    assert float(table["result"][0]) == pytest.approx(read_log(tmp_path / "a")[-1]["valid/rouge1"], abs=0.01)
+    assert float(table["start"][0]) == pytest.approx(
+        read_log(runs[kind])[-1]["valid/rouge1"], abs=0.01
+    )
+    assert float(table["result"][0]) == pytest.approx(
+        read_log(tmp_path / "a")[-1]["valid/rouge1"], abs=0.01
+    )
     assert ("lead-1" in table) == (kind == "seqco")
 
 
 @pytest.mark.parametrize(("result", "is_worse"), [(4, True), (5, False)])
 def test_a_worse_model_is_called_worse(result, is_worse, tmp_path, capsys):
     lines = [
-        {f"{when}/rouge{n}": score for n in (1, 2)} for when, score in (("start", 5), ("valid", result), ("valid", 1))
+        {f"{when}/rouge{n}": score for n in (1, 2)}
+        for when, score in (("start", 5), ("valid", result), ("valid", 1))
     ]
     Log(tmp_path, lines, "rouge2", False).print_outcome({})
     assert ("made the model worse" in capsys.readouterr().out) == is_worse
 
 
-def test_fine_tuning_measures_its_settings_and_cuts_nothing_that_the_model_can_read(tmp_path, capsys):
-    folder = save_folder(reference_bart(max_position_embeddings=200), tmp_path / "bart")  # whose tokens are bytes
+def test_fine_tuning_measures_its_settings_and_cuts_nothing_that_the_model_can_read(
+    tmp_path, capsys
+):
+    folder = save_folder(
+        reference_bart(max_position_embeddings=200), tmp_path / "bart"
+    )  # whose tokens are bytes
     rows = [f"{'x' * 30}{n},{'y' * 10}\n" for n in range(200)] + [f"{'x' * 190},{'y' * 90}\n"]
-    words = ["--init", str(folder), "--train", write(tmp_path / "x.csv", "text,summary\n" + "".join(rows))]
+    words = [
+        "--init",
+        str(folder),
+        "--train",
+        write(tmp_path / "x.csv", "text,summary\n" + "".join(rows)),
+    ]
     words += ["--valid", write(tmp_path / "v.csv", "text,summary\nabc,a\n"), "--batch-size", "201"]
     train_seqco.main([*words, "--out", str(tmp_path / "run"), "--epochs", "1"])
-    expected = dict(preset="finetune", learning_rate=5e-5, contrast=["none"], steps=1, min_length=12, max_length=17)
+    expected = dict(
+        preset="finetune",
+        learning_rate=5e-5,
+        contrast=["none"],
+        steps=1,
+        min_length=12,
+        max_length=17,
+    )
     assert (
-        settings_of(tmp_path / "run").items() >= (expected | dict(max_source_length=200, max_target_length=200)).items()
+        settings_of(tmp_path / "run").items()
+        >= (expected | dict(max_source_length=200, max_target_length=200)).items()
     )
     assert "--max-length 17" in (told := capsys.readouterr().err) and "are cut" not in told
 
 
 def test_seqcopynet_cuts_none_of_a_users_pairs(pairs, tmp_path, capsys):
     data = write(
-        tmp_path / "x.jsonl", Path(pairs).read_text() + json.dumps({"source": "a " * 500, "target": "a " * 201})
+        tmp_path / "x.jsonl",
+        Path(pairs).read_text() + json.dumps({"source": "a " * 500, "target": "a " * 201}),
     )
     small = "--embedding-size 4 --hidden-size 4 --attention-size 4 --steps 1 --max-length 4 --batch-size 2".split()
-    train_copynet.main([*small, "--train", data, "--valid", pairs, "--keep-overlap", "--out", str(tmp_path / "run")])
-    assert "are cut" not in capsys.readouterr().err and settings_of(tmp_path / "run")["max_target_length"] > 201
+    train_copynet.main(
+        [
+            *small,
+            "--train",
+            data,
+            "--valid",
+            pairs,
+            "--keep-overlap",
+            "--out",
+            str(tmp_path / "run"),
+        ]
+    )
+    assert (
+        "are cut" not in capsys.readouterr().err
+        and settings_of(tmp_path / "run")["max_target_length"] > 201
+    )
 
 
 @both
 def test_a_limit_for_training_is_not_the_models_limit(kind, main, words, tmp_path, capsys):
     main([*words, "--max-source-length", "5"])
-    assert "sources are cut at --max-source-length 5" in (told := capsys.readouterr().err) and "were cut" not in told
+    assert (
+        "sources are cut at --max-source-length 5" in (told := capsys.readouterr().err)
+        and "were cut" not in told
+    )
     main([*words, "--resume", "--steps", "4"])
     model = (seqco if kind == "seqco" else copynet).load(tmp_path / "run/last.pt")
     assert model.decoding.max_source_length == (1024 if kind == "seqco" else 2000)
@@ -291,21 +386,49 @@ def test_resuming_in_another_programs_folder_overwrites_nothing(main, words, tmp
     )
 
 
-def test_the_full_scale_preset_fills_its_decoding_batch_and_says_that_it_is_on_a_cpu(runs, pairs, tmp_path, capsys):
-    flags = "--preset cnndm --device cpu --batch-size 4 --decode-batch-size 12 --steps 3 --min-length 0 --max-length 5"
-    words = [*flags.split(), "--sample-length", "5", "--init", runs["seqco"], "--train", pairs, "--train-size", "12"]
+def test_the_full_scale_preset_fills_its_decoding_batch_and_says_that_it_is_on_a_cpu(
+    runs, pairs, tmp_path, capsys
+):
+    flags = "--preset cnndm --keep-overlap --device cpu --batch-size 4 --decode-batch-size 12 --steps 3 --min-length 0 --max-length 5"
+    words = [
+        *flags.split(),
+        "--sample-length",
+        "5",
+        "--init",
+        runs["seqco"],
+        "--train",
+        pairs,
+        "--train-size",
+        "12",
+    ]
     train_seqco.main([*words, "--out", str(tmp_path / "a")])
-    assert "WARNING" in (told := capsys.readouterr().err) and "drawing ŷ for 3 steps at a time" in told
+    assert (
+        "WARNING" in (told := capsys.readouterr().err) and "drawing ŷ for 3 steps at a time" in told
+    )
     assert len(torch.load(tmp_path / "a/last.pt")["samples"]) == 12
 
 
 def test_a_collapse_is_told_of_once(pairs, tmp_path, capsys):
     train_seqco.main([*TINY["seqco"], "--train", pairs, "--steps", "3", "--out", str(tmp_path)])
-    assert read_log(tmp_path)[-1]["y-gen/retrieval"] < 0.25 and capsys.readouterr().err.count("--negatives 7") == 1
+    assert (
+        read_log(tmp_path)[-1]["y-gen/retrieval"] < 0.25
+        and capsys.readouterr().err.count("--negatives 7") == 1
+    )
 
 
-def test_a_full_disk_under_tensorboard_is_one_line_and_the_last_checkpoint_stands(pairs, tmp_path, monkeypatch):
-    words = [*TINY["copynet"], "--train", pairs, "--out", str(tmp_path), "--tensorboard", "--save-every", "2"]
+def test_a_full_disk_under_tensorboard_is_one_line_and_the_last_checkpoint_stands(
+    pairs, tmp_path, monkeypatch
+):
+    words = [
+        *TINY["copynet"],
+        "--train",
+        pairs,
+        "--out",
+        str(tmp_path),
+        "--tensorboard",
+        "--save-every",
+        "2",
+    ]
     record = Log.record
 
     def filling(log, step, **values):
@@ -321,10 +444,23 @@ def test_a_full_disk_under_tensorboard_is_one_line_and_the_last_checkpoint_stand
 
 def test_samples_drawn_ahead_are_those_of_the_model_at_that_time(pairs, tmp_path):
     def terms(name, *flags):
-        train_seqco.main([*TINY["seqco"], "--train", pairs, "--out", str(tmp_path / name), "--steps", "4", *flags])
+        train_seqco.main(
+            [
+                *TINY["seqco"],
+                "--train",
+                pairs,
+                "--out",
+                str(tmp_path / name),
+                "--steps",
+                "4",
+                *flags,
+            ]
+        )
         return [line["y-gen"] for line in read_log(tmp_path / name)]
 
-    assert terms("a", "--learning-rate", "0") == terms("b", "--learning-rate", "0", "--sample-every", "3")
+    assert terms("a", "--learning-rate", "0") == terms(
+        "b", "--learning-rate", "0", "--sample-every", "3"
+    )
     fresh, stale = terms("c"), terms("d", "--sample-every", "3")
     assert fresh[0] == stale[0] and fresh[1:] != stale[1:]
 
@@ -342,7 +478,13 @@ def test_validation_decides_the_best_checkpoint_and_the_rate(pairs, tmp_path, mo
     monkeypatch.setattr(Validator, "score", lambda *_: ({"rouge2": next(scores)}, ""))
     flags = "--steps 5 --valid-every 1 --patience 1 --warmup 0 --learning-rate 0.008".split()
     train_copynet.main([*TINY["copynet"], *flags, "--train", pairs, "--out", str(tmp_path)])
-    assert [line["learning_rate"] for line in read_log(tmp_path)] == [0.008, 0.008, 0.008, 0.004, 0.002]
+    assert [line["learning_rate"] for line in read_log(tmp_path)] == [
+        0.008,
+        0.008,
+        0.008,
+        0.004,
+        0.002,
+    ]
     assert torch.load(tmp_path / "best.pt")["step"] == 2
 
 
@@ -350,16 +492,18 @@ def test_validation_decides_the_best_checkpoint_and_the_rate(pairs, tmp_path, mo
 def test_dropout_differs_between_steps_and_between_processes(main, words, tmp_path, monkeypatch):
     seeds, seed = set(), torch.manual_seed
     monkeypatch.setattr(torch, "manual_seed", lambda number: seeds.add(number) or seed(number))
-    main([*words, "--steps", "1"])
+    main([*words, "--steps", "2"])
     monkeypatch.setattr(
-        "seqco.common.distributed.rank", lambda: int(sys._getframe(1).f_code.co_name == "forward_backward")
+        "seqco.common.distributed.rank", lambda: int(sys._getframe(1).f_code.co_name == "train")
     )
-    main([*words, "--steps", "1", "--out", str(tmp_path / "other")])
-    assert len(seeds - {0}) == 4  # the dry run and step 1, on each of two ranks
+    main([*words, "--steps", "2", "--out", str(tmp_path / "other")])
+    assert len(seeds - {0}) == 4  # two steps, on each of two ranks
 
 
 @both
-def test_an_extended_run_drops_test_scores_that_it_has_outgrown(main, words, pairs, tmp_path, monkeypatch):
+def test_an_extended_run_drops_test_scores_that_it_has_outgrown(
+    main, words, pairs, tmp_path, monkeypatch
+):
     main([*words, "--test", pairs])
     monkeypatch.setattr(Validator, "test", lambda *_: None)  # as if it were killed before its test
     monkeypatch.setattr(Log, "is_best", lambda *_: True)

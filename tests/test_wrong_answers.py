@@ -20,13 +20,19 @@ from test_training import TRAINERS
 
 import copynet
 from copynet.decoding import Decoding, ngrams
-from copynet.inference.generator import Generator
-from seqco.common.reading.corpus import load_data
-from seqco.common.reading.examples import Example, read_examples
-from seqco.common.settings import Reading, Training
+from copynet.quiz.asker import Asker
+from seqco.common.reading.examples import Example
+from seqco.common.reading.options import Reading
+from seqco.common.reading.reader import read_examples
+from seqco.common.training.settings import Training
+from seqco.common.training.splits import load_data
 
 BASELINES = {"seqco": "lead-1", "copynet": "prefix-4"}
-LEADS = ["The mill shut.", "It rained hard.", "Zoë’s café opened."]  # three words and a stop, or it is cut short
+LEADS = [
+    "The mill shut.",
+    "It rained hard.",
+    "Zoë’s café opened.",
+]  # three words and a stop, or it is cut short
 pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
@@ -46,54 +52,87 @@ def test_a_held_out_source_takes_all_its_rows(seed):
     spellings = [str, str.upper, lambda text: text.replace(" ", "\n ")]
     sizes = [choose.randint(1, 6) for _ in range(30)] + [200] * (seed % 2)
     examples = [
-        Example(choose.choice(spellings)(f"é {n}"), (str(n),)) for n, size in enumerate(sizes) for _ in range(size)
+        Example(choose.choice(spellings)(f"é {n}"), (str(n),))
+        for n, size in enumerate(sizes)
+        for _ in range(size)
     ]
     choose.shuffle(examples)
     data = load_data(Training(train=("file",)), lambda _: examples)
     assert not {one.targets for one in data.valid} & {one.targets for one in data.train}
-    assert sorted([*data.train, *data.valid]) == sorted(examples) and 0 <= len(data.valid) - len(examples) // 10 < 6
+    assert (
+        sorted([*data.train, *data.valid]) == sorted(examples)
+        and 0 <= len(data.valid) - len(examples) // 10 < 6
+    )
 
 
 def test_a_paragraph_is_held_out_whole_and_one_source_is_an_error():
     examples = [Example(f"p{n}", (f"{n} {part}",)) for n in range(20) for part in "abc"]
-    data = load_data(Training(train=("x",)), lambda _: examples, None, lambda one: one._replace(source=one.targets[0]))
+    data = load_data(
+        Training(train=("x",)),
+        lambda _: examples,
+        None,
+        lambda one: one._replace(source=one.targets[0]),
+    )
     assert len(data.valid) == 6 and len({one.source.split()[0] for one in data.valid}) == 2
     with pytest.raises(ValueError, match="share one source.*--keep-overlap"):
         load_data(Training(train=("x",)), lambda _: examples[:3])
-    assert len(load_data(Training(train=("x",), keep_overlap=True), lambda _: examples[:3]).valid) == 1
+    assert (
+        len(load_data(Training(train=("x",), keep_overlap=True), lambda _: examples[:3]).valid) == 1
+    )
 
 
 def test_rows_that_share_a_source_with_validation_or_test_are_left_out_and_counted(capsys):
-    files = {"train": "a b c a d", "valid": "A x", "test": "d z"}
+    files = {"train": "a b c a d e", "valid": "A x", "test": "d z"}
 
     def trained_on(**flags):
         settings = Training(**dict(train=("train",), valid="valid", test="test") | flags)
-        data = load_data(settings, lambda name: [Example(text, ("t",)) for text in files[name].split()])
+        data = load_data(
+            settings, lambda name: [Example(text, ("t",)) for text in files[name].split()]
+        )
         return sorted(one.source for one in data.train)
 
-    assert trained_on() == ["b", "c"] and "left out 3 training examples" in capsys.readouterr().err
-    assert trained_on(keep_overlap=True) == list("aabcd")
+    assert (
+        trained_on() == ["b", "c", "e"]
+        and "left out 3 training examples" in capsys.readouterr().err
+    )
+    assert trained_on(keep_overlap=True) == list("aabcde")
     with pytest.raises(ValueError, match="every training example.*--keep-overlap"):
         trained_on(valid="train")
+    files["test"] = "d e"
+    with pytest.raises(ValueError, match="4 of the 6 training examples.*--keep-overlap"):
+        trained_on()
 
 
 @both
-def test_a_run_resumes_without_the_rows_that_it_left_out_and_is_never_scored_on_the_others(kind, pairs, tmp_path):
+def test_a_run_resumes_without_the_rows_that_it_left_out_and_is_never_scored_on_the_others(
+    kind, pairs, tmp_path
+):
     lines = Path(pairs).read_text().splitlines(keepends=True)
-    first, last = write(tmp_path / "first.jsonl", "".join(lines[:4])), write(tmp_path / "last.jsonl", lines[-1])
-    main, words = TRAINERS[kind].main, [*TINY[kind], "--no-keep-overlap", "--train", pairs, "--steps", "1", "--resume"]
+    first, last = (
+        write(tmp_path / "first.jsonl", "".join(lines[:4])),
+        write(tmp_path / "last.jsonl", lines[-1]),
+    )
+    main, words = (
+        TRAINERS[kind].main,
+        [*TINY[kind], "--no-keep-overlap", "--train", pairs, "--steps", "1", "--resume"],
+    )
     main([*words, "--test", first, "--out", "a"])
     assert json.loads(Path("a/config.json").read_text())["left_out"] == [3, 2, 1, 0]
     assert "has trained on 1 sources" in error_of(main, *words, "--test", last, "--out", "a")
     main([*words, "--test", write(tmp_path / "one.jsonl", lines[0]), "--out", "a", "--steps", "2"])
-    assert json.loads(Path("a/config.json").read_text())["left_out"] == [3, 2, 1, 0] and len(read_log("a")) == 2
+    assert (
+        json.loads(Path("a/config.json").read_text())["left_out"] == [3, 2, 1, 0]
+        and len(read_log("a")) == 2
+    )
     assert "was trained on" in error_of(MAINS[kind], "evaluate", "a", pairs)
     MAINS[kind](["evaluate", "a", pairs, "--keep-overlap"])
 
 
 @pytest.mark.parametrize("column", ["filename", "name", "Doc ID"])
 @pytest.mark.parametrize("spelling", ["{}.txt", "{}", "in/{}.txt"])
-def test_a_folders_table_is_paired_by_the_column_that_matches_its_files(column, spelling, tmp_path, rouge):
+def test_a_folders_table_is_paired_by_the_column_that_matches_its_files(
+    column, spelling, tmp_path, rouge
+):
     for name in "abc":
         write(tmp_path / f"in/{name}.txt", f"Mill {name * 2} shut. More.")
     MAINS["seqco"](["generate", "lead-1", "in", "--out", "t.csv"])
@@ -119,11 +158,17 @@ def test_a_folders_table_is_paired_by_the_column_that_matches_its_files(column, 
         ("target", {}, [], None),
     ],
 )
-def test_a_list_is_one_reference_or_several_by_its_name(field, more, flags, expected, tmp_path, rouge):
+def test_a_list_is_one_reference_or_several_by_its_name(
+    field, more, flags, expected, tmp_path, rouge
+):
     sentences = ["The mill shut.", "It rained hard.", "Nobody was there."]
-    path = write(tmp_path / "x.jsonl", json.dumps({"article": " ".join(sentences), field: sentences} | more))
+    path = write(
+        tmp_path / "x.jsonl", json.dumps({"article": " ".join(sentences), field: sentences} | more)
+    )
     if expected:
-        assert [rouge("seqco", "evaluate", model, path, *flags) for model in ("lead-1", "lead-3")] == expected
+        assert [
+            rouge("seqco", "evaluate", model, path, *flags) for model in ("lead-1", "lead-3")
+        ] == expected
     else:
         assert "(add --join-targets) or several references (add --no-join" in error_of(
             MAINS["seqco"], "evaluate", "lead-1", path
@@ -137,8 +182,18 @@ def test_numbered_files_meet_their_references(kind, tmp_path, rouge):
         write(tmp_path / "in" / name, f"Mill m{n} shut. More.")
     MAINS[kind](["generate", BASELINES[kind], "in", "--out", "t.csv"])
     assert [row["file"] for row in rows_of(tmp_path / "t.csv")] == names
-    assert rouge(kind, "score", "t.csv", write(tmp_path / "r", "".join(f"Mill m{n} shut.\n" for n in range(8)))) == 100
-    named = "file,summary\n" + "".join(sorted(f"{name},Mill m{n} shut.\n" for n, name in enumerate(names)))
+    assert (
+        rouge(
+            kind,
+            "score",
+            "t.csv",
+            write(tmp_path / "r", "".join(f"Mill m{n} shut.\n" for n in range(8))),
+        )
+        == 100
+    )
+    named = "file,summary\n" + "".join(
+        sorted(f"{name},Mill m{n} shut.\n" for n, name in enumerate(names))
+    )
     assert rouge(kind, "score", "t.csv", write(tmp_path / "r.csv", named)) == 100
     assert "--by-position" in error_of(
         MAINS[kind], "score", write(tmp_path / "u.csv", named.replace("summary", "output")), "r"
@@ -147,10 +202,16 @@ def test_numbered_files_meet_their_references(kind, tmp_path, rouge):
 
 @pytest.mark.parametrize("columns", ["text", "id", "Body", "id,text"])
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
-def test_a_table_sorted_anew_is_paired_by_its_content(columns, suffix, tmp_path, rouge, kind="seqco"):
-    rows = [{"id": n, "text": f"={lead} No.", "Body": f"{lead}\nMore.", "output": lead} for n, lead in enumerate(LEADS)]
+def test_a_table_sorted_anew_is_paired_by_its_content(
+    columns, suffix, tmp_path, rouge, kind="seqco"
+):
+    rows = [
+        {"id": n, "text": f"={lead} No.", "Body": f"{lead}\nMore.", "output": lead}
+        for n, lead in enumerate(LEADS)
+    ]
     references = write(
-        tmp_path / "r.jsonl", "\n".join(json.dumps(row | {"summary": row["output"], "output": ""}) for row in rows)
+        tmp_path / "r.jsonl",
+        "\n".join(json.dumps(row | {"summary": row["output"], "output": ""}) for row in rows),
     )
 
     def table(rows):
@@ -175,8 +236,14 @@ def test_a_table_sorted_anew_is_paired_by_its_content(columns, suffix, tmp_path,
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("x.csv", "text,summary\nThe mill shut. Yes.,The mill shut.\n,\nIt rained hard. Yes.,It rained.\n"),
-        ("x.csv", "text,summary,output\nIt rained hard. Yes.,It rained.,a\nIt rained hard. Yes.,It poured.,b\n"),
+        (
+            "x.csv",
+            "text,summary\nThe mill shut. Yes.,The mill shut.\n,\nIt rained hard. Yes.,It rained.\n",
+        ),
+        (
+            "x.csv",
+            "text,summary,output\nIt rained hard. Yes.,It rained.,a\nIt rained hard. Yes.,It poured.,b\n",
+        ),
         (
             "x.jsonl",
             '{"source": ["It \\"rained\\".", "A\\u001b b."], "target": ["It rained."]}\n{"source": "", "target": "a"}',
@@ -185,12 +252,24 @@ def test_a_table_sorted_anew_is_paired_by_its_content(columns, suffix, tmp_path,
     ],
     ids=range(4),
 )
-def test_a_table_scores_against_its_input_as_evaluate_does(kind, suffix, name, content, tmp_path, rouge):
-    write(tmp_path / name, content), write(tmp_path / "x.target", "The mill shut.\nNothing.\nIt rained.\n")
+def test_a_table_scores_against_its_input_as_evaluate_does(
+    kind, suffix, name, content, tmp_path, rouge
+):
+    (
+        write(tmp_path / name, content),
+        write(tmp_path / "x.target", "The mill shut.\nNothing.\nIt rained.\n"),
+    )
     MAINS[kind](["generate", BASELINES[kind], name, "--out", f"t.{suffix}"])
-    assert 0 < rouge(kind, "score", f"t.{suffix}", name) == rouge(kind, "evaluate", BASELINES[kind], name) < 100
+    assert (
+        0
+        < rouge(kind, "score", f"t.{suffix}", name)
+        == rouge(kind, "evaluate", BASELINES[kind], name)
+        < 100
+    )
     if name == "x.source":
-        assert rouge(kind, "score", f"t.{suffix}", "x.target") == rouge(kind, "score", f"t.{suffix}", name)
+        assert rouge(kind, "score", f"t.{suffix}", "x.target") == rouge(
+            kind, "score", f"t.{suffix}", name
+        )
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
@@ -201,20 +280,31 @@ def test_a_question_without_an_answer_has_a_row_and_no_score(suffix, tmp_path, r
     asked = [{"id": n, "question": question, "answers": one} for n, one in enumerate(answers)]
     path = write(
         tmp_path / "x.json",
-        json.dumps({"data": [{"paragraphs": [{"context": "The song was No. 1 Oslo.", "qas": asked}]}]}),
+        json.dumps(
+            {"data": [{"paragraphs": [{"context": "The song was No. 1 Oslo.", "qas": asked}]}]}
+        ),
     )
     MAINS["copynet"](["generate", run, path, "--out", f"t.{suffix}"])
     assert len(rows_of(tmp_path / f"t.{suffix}")) == 2
-    assert rouge("copynet", "score", f"t.{suffix}", path) == rouge("copynet", "evaluate", run, path) > 0
+    assert (
+        rouge("copynet", "score", f"t.{suffix}", path)
+        == rouge("copynet", "evaluate", run, path)
+        > 0
+    )
 
 
 @pytest.mark.parametrize(
     "spell", [repr, json.dumps, lambda items: str(np.array(items))], ids=["pandas", "json", "numpy"]
 )
 def test_a_list_in_a_cell_is_a_list(spell, tmp_path):
-    items = ["The town's pier closed after the long winter storm.", 'A "big" one,\nthey say in Zoë’s café on the quay.']
+    items = [
+        "The town's pier closed after the long winter storm.",
+        'A "big" one,\nthey say in Zoë’s café on the quay.',
+    ]
     with open("x.csv", "w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([["text", "summary"], [spell(items), spell(items)], ["['a'] or ['b']", "[1]"]])
+        csv.writer(file).writerows(
+            [["text", "summary"], [spell(items), spell(items)], ["['a'] or ['b']", "[1]"]]
+        )
     found = [one[:2] for one in read_examples("x.csv")]
     assert found == [(" ".join(items), ("\n".join(items),)), ("['a'] or ['b']", ("[1]",))]
 
@@ -227,7 +317,9 @@ def test_a_list_with_curly_quotes_is_an_error(tmp_path):
 @both
 @pytest.mark.parametrize("out", ["t.csv", "t.jsonl", "printed.txt", "kept.txt"])
 def test_encoding_garbles_nothing_of_ours(kind, out, tmp_path, rouge, capsys):
-    path = write(tmp_path / "x.csv", "text,summary\nThe café shut. Yes.,The café shut.\n".encode("cp1252"))
+    path = write(
+        tmp_path / "x.csv", "text,summary\nThe café shut. Yes.,The café shut.\n".encode("cp1252")
+    )
     words = [BASELINES[kind], path, "--encoding", "cp1252"]
     flags = {"printed.txt": ["generate"], "kept.txt": ["evaluate", "--outputs", out]}.get(
         out, ["generate", "--out", out]
@@ -239,30 +331,43 @@ def test_encoding_garbles_nothing_of_ours(kind, out, tmp_path, rouge, capsys):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
 def test_a_byte_order_mark_outranks_the_flag(encoding, tmp_path):
-    [example] = read_examples(write(tmp_path / "x.txt", "Zoë".encode(encoding)), Reading(encoding="cp1252"))
+    [example] = read_examples(
+        write(tmp_path / "x.txt", "Zoë".encode(encoding)), Reading(encoding="cp1252")
+    )
     assert example.source == "Zoë"
 
 
 def test_an_unused_parquet_column_stops_nothing(tmp_path):
     times = pyarrow.array([1_700_000_000_000_000_001], pyarrow.timestamp("ns"))
     columns = {"text": ["It rained."], "at": times, "far": pyarrow.array([10**7], pyarrow.date32())}
-    columns |= {"nested": pyarrow.StructArray.from_arrays([times], ["at"]), "day": [datetime.date(2020, 1, 2)]}
+    columns |= {
+        "nested": pyarrow.StructArray.from_arrays([times], ["at"]),
+        "day": [datetime.date(2020, 1, 2)],
+    }
     columns |= {"broken": pyarrow.array([b"\xff"]).view(pyarrow.string())}
     pyarrow.parquet.write_table(pyarrow.table(columns), "x.parquet")
     MAINS["seqco"](["generate", "lead-1", "x.parquet", "--out", "t.csv"])
     [row] = rows_of(tmp_path / "t.csv")
-    assert (row["output"], row["at"], row["day"]) == ("It rained.", "2023-11-14 22:13:20.000000001", "2020-01-02")
+    assert (row["output"], row["at"], row["day"]) == (
+        "It rained.",
+        "2023-11-14 22:13:20.000000001",
+        "2020-01-02",
+    )
 
 
 def test_export_fills_an_empty_folder_in_place(runs):
     MAINS["seqco"](["export", runs["seqco"], "."])
-    assert "model.safetensors" in os.listdir(".") and not [name for name in os.listdir("..") if "partial" in name]
+    assert "model.safetensors" in os.listdir(".") and not [
+        name for name in os.listdir("..") if "partial" in name
+    ]
 
 
 @pytest.mark.parametrize("copy", ["span", "word", "none"])
 @pytest.mark.parametrize("seed", range(6))
 def test_a_beam_repeats_no_ngram_even_through_the_unknown_word(seed, copy):
-    generator = Generator(build(seed, copy=copy), VOCABULARY, Decoding(4, 3, max_length=12, no_repeat_ngram=2), False)
+    generator = Asker(
+        build(seed, copy=copy), VOCABULARY, Decoding(4, 3, max_length=12, no_repeat_ngram=2), False
+    )
     found = ngrams(tuple(generator.generate("a b a b x", tidy=False).lower().split()), 2)
     assert len(set(found)) == len(found)
 
@@ -278,7 +383,9 @@ def test_init_measures_the_new_data_even_after_a_resume(as_released, pairs, tmp_
         old = {"kind": "copynet", "settings": before | {"from_data": [], "began_in_format": 2}}
         write(tmp_path / "a/config.json", json.dumps(old))
     long = "text,summary\n" + "".join(f"{'cat ' * 50}{n},{'cat ' * 40}\n" for n in range(5))
-    TRAINERS["copynet"].main(["--init", "a", "--train", write(tmp_path / "x.csv", long), "--out", "b", "--steps", "1"])
+    TRAINERS["copynet"].main(
+        ["--init", "a", "--train", write(tmp_path / "x.csv", long), "--out", "b", "--steps", "1"]
+    )
     assert settings_of(tmp_path / "b")["max_length"] == int(40 * 1.25) + 5 > before["max_length"]
 
 
@@ -287,9 +394,14 @@ def test_init_asks_for_data_unless_its_run_was_a_toy(kind, runs, pairs, tmp_path
     for start in (runs[kind], "someone/model"):
         assert "--init needs data: add --train" in error_of(TRAINERS[kind].main, "--init", start)
     toy = shutil.copytree(runs[kind], tmp_path / "toy")
-    write(toy / "config.json", json.dumps({"kind": kind, "settings": settings_of(toy) | {"train": []}}))
+    write(
+        toy / "config.json",
+        json.dumps({"kind": kind, "settings": settings_of(toy) | {"train": []}}),
+    )
     monkeypatch.setattr(
-        TRAINERS[kind], "train", lambda settings, run, device: write(tmp_path / "preset", settings.preset)
+        TRAINERS[kind],
+        "train",
+        lambda settings, run, device: write(tmp_path / "preset", settings.preset),
     )
     TRAINERS[kind].main(["--init", str(toy)])
     assert (tmp_path / "preset").read_text() == "toy"
@@ -298,30 +410,19 @@ def test_init_asks_for_data_unless_its_run_was_a_toy(kind, runs, pairs, tmp_path
 @pytest.mark.parametrize(
     ("kind", "flags", "idle"),
     [
-        ("seqco", "--preset finetune --contrast-weight 0.5", ["--contrast-weight"]),
-        ("seqco", "--contrast x-y=1 --contrast-weight 2 --sample-length 9", ["--contrast-weight", "--sample-length"]),
-        ("seqco", "--preset toy-few --contrast none --momentum 0.9", ["--momentum"]),
-        ("seqco", "--init x --layers 3 --beam 1 --length-penalty 2", ["--layers", "--length-penalty"]),
-        ("seqco", "--contrast-weight 2 --momentum 0.9 --sample-length 9 --layers 3 --length-penalty 2", []),
-        ("copynet", "--copy none --longest-span 3 --objective gold", ["--longest-span", "--objective"]),
-        ("copynet", "--init x --hidden-size 8 --dropout 0 --dropout-on readout", ["--hidden-size", "--dropout-on"]),
-        ("copynet", "--longest-span 3 --hidden-size 8 --objective gold --dropout-on readout", []),
+        ("seqco", "--init x --layers 3 --beam 1 --length-penalty 2", ["--layers"]),
+        ("seqco", "--contrast mine=1 --sample-length 9 --layers 3", []),
+        ("copynet", "--init x --hidden-size 8", ["--hidden-size"]),
+        ("copynet", "--hidden-size 8", []),
     ],
 )
-def test_an_idle_training_flag_is_told_of(kind, flags, idle, pairs, monkeypatch, capsys):
+def test_a_size_with_init_is_told_of(kind, flags, idle, pairs, monkeypatch, capsys):
     monkeypatch.setattr(TRAINERS[kind], "train", lambda *_: print("it ran"))
     TRAINERS[kind].main([*flags.split(), "--train", pairs])
     printed = capsys.readouterr()
-    assert [line.split()[0] for line in printed.err.splitlines() if "no effect" in line] == idle and printed.out
-
-
-@both
-@pytest.mark.parametrize("penalty", ["2", "0"])
-def test_an_idle_decoding_flag_is_told_of(kind, penalty, runs, tmp_path, capsys):
-    path = write(tmp_path / "x.txt", "the cat sat on a red mat\n")
-    for model, beam, count in ((BASELINES[kind], "2", 1), (runs[kind], "1", 1), (runs[kind], "2", 0)):
-        MAINS[kind](["generate", model, path, "--beam", beam, "--length-penalty", penalty])
-        assert capsys.readouterr().err.count("--length-penalty can have no effect") == count
+    assert [
+        line.split()[0] for line in printed.err.splitlines() if "no effect" in line
+    ] == idle and printed.out
 
 
 @pytest.mark.parametrize(
@@ -334,8 +435,12 @@ def test_an_idle_decoding_flag_is_told_of(kind, penalty, runs, tmp_path, capsys)
         ("copynet", "--vocab-size 30000", "own-data"),
     ],
 )
-def test_the_obvious_command_trains_the_right_model(kind, flags, preset, pairs, monkeypatch, capsys):
-    monkeypatch.setattr(TRAINERS[kind], "train", lambda settings, *_: print(settings.preset, settings.init))
+def test_the_obvious_command_trains_the_right_model(
+    kind, flags, preset, pairs, monkeypatch, capsys
+):
+    monkeypatch.setattr(
+        TRAINERS[kind], "train", lambda settings, *_: print(settings.preset, settings.init)
+    )
     TRAINERS[kind].main(["--train", pairs, *flags.split()])
     printed = capsys.readouterr()
     assert printed.out.split() == [preset, "facebook/bart-base" if preset == "finetune" else "None"]
@@ -346,16 +451,23 @@ def test_a_script_without_spaces_needs_them_for_seqcopynet(tmp_path):
     pairs = [(f"新的大桥今天上午第{n}次正式通车，市民很高兴。", "大桥通车") for n in "一二三"]
     words = [*TINY["copynet"], "--steps", "1", "--out", "run", "--train"]
     for name, space in (("plain.csv", ""), ("spaced.csv", " ")):
-        write(tmp_path / name, "text,summary\n" + "".join(f"{space.join(x)},{space.join(y)}\n" for x, y in pairs))
+        write(
+            tmp_path / name,
+            "text,summary\n" + "".join(f"{space.join(x)},{space.join(y)}\n" for x, y in pairs),
+        )
     assert "put spaces between the words" in error_of(TRAINERS["copynet"].main, *words, "plain.csv")
     TRAINERS["copynet"].main([*words, "spaced.csv"])
     assert "桥" in copynet.load("run").vocabulary.words
 
 
-def test_a_run_is_evaluated_with_the_rouge_that_it_was_validated_with(runs, pairs, tmp_path, capsys):
-    config = json.loads((shutil.copytree(runs["seqco"], tmp_path / "run") / "config.json").read_text())
+def test_a_run_is_evaluated_with_the_rouge_that_it_was_validated_with(
+    runs, pairs, tmp_path, capsys
+):
+    config = json.loads(
+        (shutil.copytree(runs["seqco"], tmp_path / "run") / "config.json").read_text()
+    )
     config["settings"]["limited_recall"] = True
     write(tmp_path / "run/config.json", json.dumps(config))
     for flags in ([], ["--no-limited-recall"]):
-        MAINS["seqco"](["evaluate", "run", pairs, *flags])
+        MAINS["seqco"](["evaluate", "run", pairs, "--keep-overlap", *flags])
         assert ("limited-recall" in capsys.readouterr().out) == (not flags)

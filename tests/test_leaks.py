@@ -1,0 +1,109 @@
+"""A model is never scored on what it was trained on, whatever the file is called."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import TINY, error_of, write
+from test_commands import MAINS, both
+from test_training import TRAINERS
+
+from seqco.common.reading.examples import Example
+from seqco.common.stored.sources import fingerprints, merged
+from seqco.common.training.settings import Training
+from seqco.common.training.splits import load_data
+
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
+OLD = [f"the cat sat on mat {n}" for n in range(30)]
+NEW = [f"a dog ran to tree {n}" for n in range(99)]
+
+
+def table(name, sources):
+    return write(Path(name), "text,summary\n" + "".join(f"{text},a cat\n" for text in sources))
+
+
+def training(kind, *flags):
+    return [*TINY[kind], "--no-keep-overlap", "--steps", "1", *flags]
+
+
+def train(kind, *flags):
+    TRAINERS[kind].main(training(kind, *flags))
+
+
+@both
+def test_a_run_knows_its_sources_in_any_order_format_and_case(kind, capsys):
+    write(Path("src.txt"), "\n".join(OLD)), write(Path("tgt.txt"), "a cat\n" * 30)
+    train(kind, "--train", "src.txt,tgt.txt", "--valid", table("v.csv", ["x"]), "--out", "run")
+    main, baseline = MAINS[kind], "lead-1" if kind == "seqco" else "prefix-1"
+    assert "trained on 30 of the 30" in error_of(main, "evaluate", "run", "src.txt,tgt.txt")
+    os.remove("src.txt")
+    mixed = table("mixed.csv", [*NEW[:5], *(text.upper() for text in OLD[::-1])])
+    outputs = write(Path("outputs"), "a\n" * 35)
+    for words in (
+        ["evaluate", "run", mixed],
+        ["evaluate", "run/last.pt", mixed],
+        ["evaluate", baseline, mixed, "--against", "run"],
+        ["score", outputs, mixed, "--against", "run"],
+    ):
+        assert "trained on 30 of the 35 sources" in error_of(main, *words)
+        main([*words, "--keep-overlap"])
+        assert "was trained on: 30 of 35" in capsys.readouterr().out
+    assert b"cat sat" not in Path("run/sources.npy").read_bytes()
+
+    main(["evaluate", "run", table("one.csv", [*NEW, OLD[0]]), "--json"])
+    assert json.loads(capsys.readouterr().out)["trained_on"] == 1
+    assert "2 of the 101" in error_of(main, "evaluate", "run", table("two.csv", NEW + OLD[:2]))
+
+
+@both
+def test_a_run_inherits_the_sources_of_its_start(kind):
+    old, new = table("old.csv", OLD), table("new.csv", NEW)
+    train(kind, "--train", old, "--out", "a")
+    for split in ("--valid", "--test"):
+        words = training(kind, "--init", "a", "--train", new, split, old, "--out", "b")
+        assert f"sources in {split}" in error_of(TRAINERS[kind].main, *words)
+    train(kind, "--init", "a", "--train", new, "--out", "b")
+    os.rename("a", "gone")
+    train(kind, "--out", "b", "--resume", "--steps", "2")
+    assert "trained on 27 of the 30" in error_of(MAINS[kind], "evaluate", "b", old)
+    resumed = ["--out", "b", "--resume", "--test", old]
+    assert "this run was trained on 27" in error_of(TRAINERS[kind].main, *resumed)
+
+
+def test_an_export_keeps_the_sources_and_only_rows_that_were_trained_on_count():
+    file = table("x.csv", OLD)
+    train("seqco", "--train", file, "--train-size", "5", "--out", "run")
+    MAINS["seqco"](["export", "run", "out"])
+    assert "trained on 5 of the 30" in error_of(MAINS["seqco"], "evaluate", "out", file)
+
+
+def test_a_run_without_the_record_uses_its_files_less_what_it_left_out(capsys):
+    file, test = table("x.csv", OLD), table("test.csv", OLD[:4])
+    train("copynet", "--train", file, "--test", test, "--out", "run")
+    os.remove("run/sources.npy")
+    MAINS["copynet"](["evaluate", "run", test])
+    assert "trained on 26 of" in error_of(MAINS["copynet"], "evaluate", "run", file)
+    os.rename(file, "y.csv")
+    MAINS["copynet"](["evaluate", "run", "y.csv"])
+    assert "its training files cannot be read" in capsys.readouterr().err
+    np.save("run/sources.npy", np.array([print], object))
+    assert "is damaged" in error_of(MAINS["copynet"], "evaluate", "run", "y.csv")
+
+
+def test_validation_holds_out_only_what_the_start_never_saw():
+    def load(sources, inherited, began=None):
+        examples = [Example(text, ("t",)) for text in sources]
+        known = merged(fingerprints(Example(text) for text in inherited))
+        return load_data(Training(train=("x",)), lambda _: examples, began, inherited=known)
+
+    first = load(NEW, [])
+    seen = [example.source for example in first.train]
+    assert load(NEW, seen).valid == first.valid  # the same file has the same split
+    more = load(OLD + NEW, seen)
+    assert len(more.valid) == 12 and not {example.source for example in more.valid} & set(seen)
+    resumed = load(OLD + NEW, OLD + NEW, {"left_out": [], "held_out": more.held_out})
+    assert resumed.digests() == more.digests()
+    with pytest.raises(ValueError, match="trained on every example.*give --valid"):
+        load(NEW, NEW)
