@@ -1,9 +1,10 @@
-"""Count what one step of decoding asks of a GPU: kernel launches, and the times that Python waits for it.
+"""Count what a step of decoding asks of a GPU: kernel launches, and the times that Python waits.
 
 python -m benchmarks.counts
 
 It runs on the tests' pretend GPU, in bf16, with bart-large's 12 decoder layers and 128 documents.
-The weights are random, so a sample ends at each token with a chance of about 1 in 50, and a beam never does.
+The weights are random, so a sample ends at each token with a chance of about 1 in 50, and a beam
+never does.
 """
 
 import importlib

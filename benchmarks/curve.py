@@ -1,15 +1,17 @@
 """Does contrast pay when pairs are scarce? Test ROUGE-2 against the number of training pairs.
 
-python -m benchmarks.curve DATA [--lanes 2]      (a run that has a line in results/curve.jsonl is not run again)
+python -m benchmarks.curve DATA [--lanes 2]
 
+A run that has a line in results/curve.jsonl is not run again.
 Each stage was planned before its own test scores were read.
-- Each tuned system tries the same settings, on a seed that is not scored, and keeps the best on validation data.
-  A run is scored at its best validation, which tunes the length of training further.
+- Each tuned system tries the same settings, on a seed that is not scored, and keeps the best on
+  validation data. A run is scored at its best validation, which tunes its length further.
 - A tuned system may take as long as negatives do, so the others make more updates.
-- The comparison that counts is negatives against tuned NLL, by a test over seeds and examples: on the toy with
-  40 pairs, where the aim is +8, and on real pairs, where it is +2, each with p < 0.05. The rest only describes.
+- The comparison that counts is negatives against tuned NLL, by a test over seeds and examples:
+  on the toy with 40 pairs, where the aim is +8, and on real pairs, where it is +2, each with
+  p < 0.05. The rest only describes.
 
-"No contrast" is outside the plan: the setting that negatives chose, for as many updates, with NLL alone.
+"No contrast" is outside the plan: the setting that negatives chose, with the NLL alone.
 """
 
 import argparse
@@ -30,15 +32,10 @@ TASKS = {
     "compression": "--preset toy --valid-size 200",
     "SciTLDR": "--preset scitldr --valid-size 64",  # from bart-base
 }
-SYSTEMS = {
-    "negatives": "--contrast x-y --negatives 7",
-    "the paper's loss": "--contrast x-y",
-}  # the others have none
-SPEEDS = {
-    "negatives": 1.0,
-    "tuned NLL": 2.8,
-    "the paper's loss": 1.4,
-}  # updates in the time of one with negatives
+# The other systems have no contrast.
+SYSTEMS = {"negatives": "--contrast x-y --negatives 7", "the paper's loss": "--contrast x-y"}
+# Updates in the time of one with negatives.
+SPEEDS = {"negatives": 1.0, "tuned NLL": 2.8, "the paper's loss": 1.4}
 SETTINGS = [  # flags, and the share of the time that is used
     ("--dropout 0.2 --weight-decay 0.5", 1.0),
     ("--dropout 0.1 --weight-decay 0.5", 1.0),
@@ -93,7 +90,8 @@ STAGES = [
 
 def run(job: Result, files: Mapping[str, Path]) -> Result:
     if not any(one.items() >= job.items() for one in results("curve")):
-        command = f"train_seqco.py {TASKS[job['task']]} {job['flags']} --train-size {job['pairs']} --seed {job['seed']}"
+        command = f"train_seqco.py {TASKS[job['task']]} {job['flags']}"
+        command += f" --train-size {job['pairs']} --seed {job['seed']}"
         is_scored = job["seed"] != TUNING_SEED
         data = (
             ["--train", files["train"], "--valid", files["dev"], "--keep-overlap"] if files else []
@@ -111,17 +109,15 @@ def run(job: Result, files: Mapping[str, Path]) -> Result:
 
 
 def best_flags(system: str, tried: Sequence[Result]) -> str:
-    return max((one for one in tried if one["system"] == system), key=lambda one: one["valid"])[
-        "flags"
-    ]
+    its_runs = [result for result in tried if result["system"] == system]
+    return max(its_runs, key=lambda result: result["valid"])["flags"]
 
 
 def main(data: Path, lanes: int) -> None:
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(lanes) as pool:
         all_files = {
-            "compression": compression_files(
-                data, Path(folder), most_words=20
-            ),  # 3,801 pairs, 1,000 of them to test
+            # 3,801 pairs, 1,000 of them to test
+            "compression": compression_files(data, Path(folder), most_words=20),
             "SciTLDR": {
                 split: data.resolve() / f"scitldr/{split}.jsonl"
                 for split in ("train", "dev", "test")

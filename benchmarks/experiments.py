@@ -1,4 +1,4 @@
-"""Rerun both papers' comparisons through the real trainers, and rebuild the tables of docs/results.md.
+"""Rerun both papers' comparisons with the real trainers, and rebuild docs/results.md's tables.
 
 python -m benchmarks.experiments DATA [--only 'squad-*' ...] [--lanes 2] [--folder runs/experiments]
 
@@ -22,16 +22,17 @@ from seqco.common.scoring.scores import text_scorer
 
 # ---- The plan. A run is named TASK-SYSTEM-SEED.
 
-# For SeqCo's training and decoding. On a processor without bf16 instructions, fp32 is much the faster.
+# For SeqCo's training and decoding. On a processor without bf16 instructions, fp32 is much faster.
 PRECISION = "--precision bf16"
 TASKS = {
     "squad": "train_copynet.py --preset squad-cpu --steps 4100 --valid-every 4100",
-    "compression": "train_copynet.py --preset squad-cpu --steps 560 --valid-every 560 --vocab-size 50000",
+    "compression": "train_copynet.py --preset squad-cpu --steps 560 --valid-every 560 "
+    "--vocab-size 50000",
     "place": "train_copynet.py --preset squad-hour --steps 1400 --valid-every 1400 --beam 6",
     "wikisplit": "train_copynet.py --preset squad-cpu --steps 420 --valid-every 420 --tokenized "
     "--beam 4 --no-repeat-ngram 0 --max-length 100",
-    "scitldr": "train_seqco.py --preset scitldr --steps 80 --valid-every 80 --save-every 80 --micro-batch-size 8 "
-    + PRECISION,
+    "scitldr": "train_seqco.py --preset scitldr --steps 80 --valid-every 80 --save-every 80 "
+    f"--micro-batch-size 8 {PRECISION}",
     "toy": "train_seqco.py --preset toy --log-every 150",
     "hard": "train_seqco.py --preset toy-hard --log-every 150",
 }
@@ -68,7 +69,8 @@ SYSTEMS = {  # seeds, flags
     "hard-paper": (5, ""),
     "hard-negatives": (5, "--contrast x-y --negatives 7"),
 }
-# Decoding is chosen on `tuning`, the start of the dev set: by each SeqCopyNet run, and once for all SeqCo runs.
+# Decoding is chosen on `tuning`, the start of the dev set: by each SeqCopyNet run, and once for all
+# SeqCo runs.
 PENALTIES = {
     "squad": (0.5, 1, 1.5, 2, 2.5),
     "compression": (0.5, 1, 1.5, 2, 2.5),

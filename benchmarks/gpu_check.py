@@ -1,8 +1,9 @@
-"""Check a machine with GPUs before a long run, and print a report that can be pasted into a bug report.
+"""Check a machine with GPUs before a long run, and print a report that can go into a bug report.
 
-make test-gpu                                          needs no network
-make test-gpu ARGS="--model models/bart-large-cnn"     compares tokens with transformers on that model too
-make test-gpu ARGS=--cpu                               the same steps on a CPU, at tiny sizes, to test the check itself
+make test-gpu                                        needs no network
+make test-gpu ARGS="--model models/bart-large-cnn"   compares that model with transformers too
+make test-gpu ARGS="--micro-batch-size 4"            for a GPU with little memory
+make test-gpu ARGS=--cpu                             the same steps on a CPU, at tiny sizes
 """
 
 import argparse
@@ -11,13 +12,14 @@ import math
 import platform
 import random
 import re
+import shutil
 import signal
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,7 +27,7 @@ from typing import Any
 import torch
 
 import seqco
-from benchmarks.launch import ROOT
+from benchmarks.launch import ROOT, commit
 from seqco.bart import EOS, Bart, BartConfig
 from seqco.decoding import Decoding
 from seqco.toy import toy_splits
@@ -33,46 +35,53 @@ from seqco.weights.export import write_pretrained
 from seqco.weights.tokenizer import learn_tokenizer
 
 Outcome = tuple[bool, str]
+Log = list[dict[str, Any]]
 
-BART_LARGE, TINY_BART = BartConfig(50265, 1024, 16, 4096, 12, 12), BartConfig(300, 16, 2, 16, 1, 1)
-# Flags, and the least test ROUGE-2. On a CPU the whole toys score 95 to 99, and 100. An untrained one scores under 2.
+BART_LARGE = BartConfig(50265, 1024, 16, 4096, 12, 12)
+TINY_BART = BartConfig(300, 16, 2, 16, 1, 1)
+# Flags, and the least test ROUGE-2. On a CPU the toys score 95 or more, and untrained ones under 2.
 TOYS = {"seqco": ("", 90), "copynet": ("", 95)}
 TINY_TOYS = {
     "seqco": ("--steps 40 --sample-length 5 --max-length 20", 5),
     "copynet": ("--steps 40", 20),
 }
 TINY_CNNDM = "--batch-size 4 --decode-batch-size 4 --sample-length 8 --min-length 0 --max-length 8"
+TORCHRUN = "-m torch.distributed.run --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0"
+# A line that starts with our "error:" or an exception's name, perhaps after "[rank1]: ".
+ERROR_LINE = re.compile(r"^(?:\[rank\d+\]: )?((?:error|[\w.]+Error|[\w.]+Exception): *\S.*)", re.M)
 
 
 class Machine:
-    def __init__(self, folder: Path, is_tiny: bool) -> None:
-        self.folder, self.is_tiny, self.device = folder, is_tiny, "cpu" if is_tiny else "cuda"
-        pairs = (json.dumps({"source": x, "target": y}) + "\n" for x, y in toy_splits()["test"])
-        (folder / "pairs.jsonl").write_text("".join(pairs))
-        self.short = (
-            f"--preset toy --train {folder}/pairs.jsonl --valid-size 4 --batch-size 8 --log-every 1"
-        )
-        self.short += " --max-length 8 --sample-length 8 --precision fp32"
+    def __init__(self, folder: Path, is_tiny: bool, batch_flags: str) -> None:
+        self.folder = folder
+        self.is_tiny = is_tiny
+        self.batch_flags = batch_flags
+        self.device = "cpu" if is_tiny else "cuda"
+        write_pairs(folder / "pairs.jsonl", toy_splits()["test"])
+        self.short = f"--preset toy --train {folder}/pairs.jsonl --valid-size 4 --batch-size 8"
+        self.short += " --log-every 1 --max-length 8 --sample-length 8 --precision fp32"
 
-    def train(
-        self, paper: str, name: str, flags: str, processes: int = 1, kill_at: int | None = None
-    ) -> list[Any]:
-        """The run's log. With `kill_at`, the trainer gets SIGKILL once its log has so many lines."""
-        launcher = f"-m torch.distributed.run --nproc-per-node {processes} --rdzv-backend c10d"
-        launcher += " --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
-        words = f"{launcher * (processes > 1)} train_{paper}.py {flags} --device {self.device} --resume".split()
-        log, printed = self.folder / name / "log.jsonl", self.folder / f"{name}.txt"
-        with open(printed, "w") as file:
-            command = [sys.executable, *words, "--out", str(log.parent)]
-            with subprocess.Popen(command, cwd=ROOT, stdout=file, stderr=file) as trainer:
-                while trainer.poll() is None:
-                    if kill_at and log.exists() and log.read_text().count("\n") >= kill_at:
-                        trainer.kill()
-                    time.sleep(0.02)
+    def train(self, paper: str, name: str, flags: str, processes: int = 1, kill_at: int = 0) -> Log:
+        """The run's log. With `kill_at`, the trainer gets SIGKILL once that has so many lines."""
+        words = f"train_{paper}.py {flags} --device {self.device} --resume"
+        if processes > 1:
+            words = f"{TORCHRUN} --local-addr 127.0.0.1 --nproc-per-node {processes} {words}"
+        log = self.folder / name / "log.jsonl"
+        printed = self.folder / f"{name}.txt"
+        command = [sys.executable, *words.split(), "--out", str(log.parent)]
+        with (
+            open(printed, "w") as file,
+            subprocess.Popen(command, cwd=ROOT, stdout=file, stderr=file) as trainer,
+        ):
+            while trainer.poll() is None:
+                if kill_at and log.exists() and log.read_text().count("\n") >= kill_at:
+                    trainer.kill()
+                time.sleep(0.02)
         if trainer.returncode != (-signal.SIGKILL if kill_at else 0):
-            ending = " | ".join(printed.read_text().splitlines()[-3:])
-            raise RuntimeError(f"train_{paper}.py ended with status {trainer.returncode}: {ending}")
-        return [json.loads(line) for line in log.read_text().split("\n")[:-1]]
+            cause = error_lines(printed.read_text(errors="replace"))
+            raise RuntimeError(f"train_{paper}.py ended with status {trainer.returncode}: {cause}")
+        whole_lines = log.read_text().split("\n")[:-1]
+        return [json.loads(line) for line in whole_lines]
 
     def toy(self, paper: str) -> Outcome:
         flags, least = (TINY_TOYS if self.is_tiny else TOYS)[paper]
@@ -86,140 +95,159 @@ class Machine:
         self.train("seqco", "killed", flags, kill_at=6)
         step = torch.load(self.folder / "killed/last.pt", "cpu", weights_only=True)["step"]
         resumed = self.train("seqco", "killed", flags)
-        # A GPU's sums come in no fixed order, so two runs drift apart. Only the steps after the save are compared.
+        # A GPU's sums come in no fixed order, so two runs drift apart. We compare only three steps.
         gap = largest_gap(resumed[step : step + 3], unbroken[step : step + 3])
         is_close = gap <= (0 if self.is_tiny else 0.02)
-        return is_close and len(
-            resumed
-        ) == 30, f"resumed after step {step}; loss and gradient differ by {gap:.2%}"
+        detail = f"resumed after step {step}; loss and gradient differ by {gap:.2%}"
+        return is_close and len(resumed) == 30, detail
 
     def tokens(self, model: str | None) -> Outcome:
         from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
         ours = seqco.load(model or self.folder / "seqco", device=self.device)
         if model is None:
-            write_pretrained(
-                Path(model := str(self.folder / "exported")),
-                ours.bart,
-                ours.tokenizer,
-                ours.decoding,
-            )
+            model = str(self.folder / "exported")
+            write_pretrained(Path(model), ours.bart, ours.tokenizer, ours.decoding)
         stories = [story for story, _ in toy_splits()["test"]]
         texts = [" ".join(stories[n : n + 1 + n % 3]) for n in range(8)]
-        theirs, tokenizer = (
-            AutoModelForSeq2SeqLM.from_pretrained(model),
-            AutoTokenizer.from_pretrained(model),
-        )
+
+        theirs = AutoModelForSeq2SeqLM.from_pretrained(model).to(self.device)
+        tokenizer = AutoTokenizer.from_pretrained(model)
         inputs = tokenizer(texts, padding=True, return_tensors="pt").to(self.device)
-        expected = [
-            row[: row.index(EOS) + 1]
-            for row in theirs.to(self.device).generate(**inputs)[:, 1:].tolist()
-        ]
+        generated = theirs.generate(**inputs)[:, 1:].tolist()
+        expected = [row[: row.index(EOS) + 1] for row in generated]
         same = sum(ranked[0][1] == row for ranked, row in zip(ours.search(texts, 8), expected))
-        return same == len(
-            texts
-        ), f"{same} of {len(texts)} summaries have the tokens of transformers, in fp32"
+        detail = f"{same} of {len(texts)} summaries have the tokens of transformers, in fp32"
+        return same == len(texts), detail
 
     def two_processes(self) -> Outcome:
         flags = f"{self.short} --steps 3 --contrast x-y y-gen --negatives 3 --micro-batch-size 3"
-        gap = largest_gap(
-            self.train("seqco", "two", flags, processes=2), self.train("seqco", "one", flags)
-        )
+        two = self.train("seqco", "two", flags, processes=2)
+        one = self.train("seqco", "one", flags)
+        gap = largest_gap(two, one)
         return gap < 0.01, f"loss and gradient differ from one process's by {gap:.3%}"
 
     def speed(self) -> Outcome:
-        """With random weights no sample ends early, so this is the worst case: 1,024 tokens in, and 140 sampled."""
+        """The worst case: 1,024 tokens in, and 140 sampled, as random weights never end early."""
         bart = Bart(TINY_BART if self.is_tiny else BART_LARGE)
-        write_pretrained(
-            self.folder / "bart", bart, learn_tokenizer([], 0), Decoding()
-        )  # a token is a byte
+        only_bytes = learn_tokenizer([], 0)
+        write_pretrained(self.folder / "bart", bart, only_bytes, Decoding())
         choose = random.Random(0)
-        texts = ("".join(choose.choices("abcdefg", k=1022)) for _ in range(1000))
-        pairs = (json.dumps({"source": text, "target": text[:65]}) + "\n" for text in texts)
-        (self.folder / "long.jsonl").write_text("".join(pairs))
-        flags = f"--preset cnndm --init {self.folder}/bart --train {self.folder}/long.jsonl --valid-size 1"
-        flags += f" --log-every 1 {TINY_CNNDM * self.is_tiny} --contrast"
-        rates, peaks = {}, {}
+        texts = ["".join(choose.choices("abcdefg", k=1022)) for _ in range(1000)]
+        write_pairs(self.folder / "long.jsonl", [(text, text[:65]) for text in texts])
+
+        flags = f"--preset cnndm --init {self.folder}/bart --train {self.folder}/long.jsonl"
+        flags += " --valid-size 1 --log-every 1"
+        if self.is_tiny:
+            flags += f" {TINY_CNNDM}"
+        rates = {}
+        costs = {}
         for pair in ("none", "y-gen"):
-            log = self.train("seqco", pair, f"{flags} {pair}", kill_at=4)[
-                1:
-            ]  # before it would write 6 GB
-            rates[pair] = statistics.median(line["examples_per_second"] for line in log)
-            peaks[pair] = re.findall("peak memory (.*)", (self.folder / f"{pair}.txt").read_text())[
-                0
-            ]
+            # It is killed before it would write 6 GB. Its first step is the slowest.
+            all_flags = f"{flags} {self.batch_flags} --contrast {pair}"
+            log = self.train("seqco", pair, all_flags, kill_at=4)[1:]
             if not all(line["loss"] and line["grad_norm"] for line in log):
                 return False, f"--contrast {pair} gave a loss or a gradient that is not finite"
-        nll, paper = (f"{rates[pair]:.1f} examples a second in {peaks[pair]}" for pair in rates)
-        return (
-            True,
-            f"NLL {nll}; y-gen {paper}, which takes {rates['none'] / rates['y-gen']:.2f} times as long",
-        )
+            rates[pair] = statistics.median(line["examples_per_second"] for line in log)
+            peaks = re.findall("peak memory (.*)", (self.folder / f"{pair}.txt").read_text())
+            costs[pair] = f"{rates[pair]:.1f} examples a second in {peaks[0]}"
+        slower = f"which takes {rates['none'] / rates['y-gen']:.2f} times as long"
+        return True, f"NLL {costs['none']}; y-gen {costs['y-gen']}, {slower}"
 
 
-def largest_gap(log: list[Any], expected: list[Any]) -> float:
-    pairs = [
-        (ours[key], theirs[key])
-        for ours, theirs in zip(log, expected, strict=True)
-        for key in ("loss", "grad_norm")
-    ]
-    return max((abs(ours / theirs - 1) for ours, theirs in pairs), default=math.inf)
+def write_pairs(path: Path, pairs: Iterable[tuple[str, str]]) -> None:
+    lines = [json.dumps({"source": source, "target": target}) + "\n" for source, target in pairs]
+    path.write_text("".join(lines))
 
 
-def main() -> None:
+def error_lines(printed: str) -> str:
+    """What a trainer said of its failure. Torchrun ends with a banner that does not give it."""
+    errors = list(dict.fromkeys(ERROR_LINE.findall(printed)))
+    before_banner, _, _ = printed.partition("Traceback (most recent call last)")
+    return " | ".join(errors[:3] or before_banner.splitlines()[-3:])
+
+
+def largest_gap(log: Log, expected: Log) -> float:
+    gaps = []
+    for ours, theirs in zip(log, expected, strict=True):
+        gaps += [abs(ours[key] / theirs[key] - 1) for key in ("loss", "grad_norm")]
+    return max(gaps, default=math.inf)
+
+
+def run_checks(machine: Machine, gpus: int, model: str | None) -> list[str]:
+    """A line for each check, which starts with "ok", "FAILED" or "skipped"."""
+    checks: dict[str, Callable[[], Outcome]] = {
+        "SeqCo's toy": partial(machine.toy, "seqco"),
+        "SeqCopyNet's toy": partial(machine.toy, "copynet"),
+        "kill and resume": machine.resuming,
+        "two processes": machine.two_processes,
+        "a step of cnndm": machine.speed,  # before this process takes any of the GPU's memory
+        "the toy's tokens": partial(machine.tokens, None),
+    }
+    if model:
+        checks[f"{model}'s tokens"] = partial(machine.tokens, model)
+    lines = []
+    for name, check in checks.items():
+        if name == "two processes" and gpus == 1:
+            lines.append(f"skipped {name}: there is only one GPU")
+            continue
+        print(f"checking {name} ...", file=sys.stderr, flush=True)
+        try:
+            passed, detail = check()
+        except Exception as error:  # the other checks can still say something
+            passed = False
+            detail = f"{type(error).__name__}: {error}"
+        verdict = "ok" if passed else "FAILED"
+        lines.append(f"{verdict:8}{name}: {detail}")
+    return lines
+
+
+def keep_logs(folder: Path) -> Path:
+    """What the trainers printed, without their checkpoints."""
+    kept = Path(tempfile.mkdtemp(prefix="seqco-gpu-check-"))
+    for printed in folder.glob("*.txt"):
+        shutil.copy(printed, kept)
+    return kept
+
+
+def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--cpu", action="store_true", help="run on the CPU, at tiny sizes")
-    parser.add_argument(
-        "--model", help="a BART folder or hub name on which to compare tokens with transformers"
-    )
-    arguments = parser.parse_args()
-    gpus = (
-        []
-        if arguments.cpu
-        else [torch.cuda.get_device_name(n) for n in range(torch.cuda.device_count())]
-    )
-    if not (gpus or arguments.cpu):
-        sys.exit(
-            f"error: torch {torch.__version__} sees no GPU; install a CUDA build that fits the driver"
-        )
+    parser.add_argument("--model", help="a BART on which to compare tokens with transformers")
+    parser.add_argument("--micro-batch-size", type=int, help="for the step of cnndm")
+    parser.add_argument("--decode-batch-size", type=int, help="for the step of cnndm")
+    return parser.parse_args(argv)
 
-    commit = subprocess.run(
-        "git rev-parse --short HEAD", shell=True, cwd=ROOT, capture_output=True, text=True
-    ).stdout
-    report = [
-        f"seqco {commit.strip()}, Python {platform.python_version()}, torch {torch.__version__}"
-    ]
-    report.append(
-        f"{len(gpus)} x {gpus[0]}, CUDA {torch.version.cuda}"
-        if gpus
-        else "NO GPU: a CPU, at tiny sizes"
-    )
-    began, failures = time.monotonic(), 0
+
+def main(argv: list[str] | None = None) -> None:
+    arguments = parse_arguments(argv)
+    gpus = 0
+    hardware = "NO GPU: a CPU, at tiny sizes"
+    if not arguments.cpu:
+        if not torch.cuda.is_available():  # `device_count` counts GPUs whose driver is too old
+            fix = "install a CUDA build that fits the driver"
+            sys.exit(f"error: torch {torch.__version__} sees no GPU; {fix}")
+        gpus = torch.cuda.device_count()
+        hardware = f"{gpus} x {torch.cuda.get_device_name()}, CUDA {torch.version.cuda}"
+    batch_flags = ""
+    if arguments.micro_batch_size:
+        batch_flags += f" --micro-batch-size {arguments.micro_batch_size}"
+    if arguments.decode_batch_size:
+        batch_flags += f" --decode-batch-size {arguments.decode_batch_size}"
+
+    began = time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
-        machine = Machine(Path(folder), arguments.cpu)
-        checks: dict[str, Callable[[], Outcome] | None] = {
-            "SeqCo's toy": partial(machine.toy, "seqco"),
-            "SeqCopyNet's toy": partial(machine.toy, "copynet"),
-            "kill and resume": machine.resuming,
-            "two processes": machine.two_processes if len(gpus) != 1 else None,
-            "a step of cnndm": machine.speed,  # before this process takes any of the GPU's memory
-            "the toy's tokens": partial(machine.tokens, None),
-        }
-        if arguments.model:
-            checks[f"{arguments.model}'s tokens"] = partial(machine.tokens, arguments.model)
-        for name, check in checks.items():
-            print(f"checking {name} ...", file=sys.stderr, flush=True)
-            try:
-                passed, detail = check() if check else (True, "there is only one GPU")
-            except Exception as error:  # the other checks can still say something
-                passed, detail = False, f"{type(error).__name__}: {error}"
-            failures += not passed
-            report.append(
-                f"{'skipped' if not check else 'ok' if passed else 'FAILED':8}{name}: {detail}"
-            )
-    print("", *report, f"{failures} failed, in {time.monotonic() - began:.0f} s", sep="\n")
+        machine = Machine(Path(folder), arguments.cpu, batch_flags)
+        lines = run_checks(machine, gpus, arguments.model)
+        failures = sum(line.startswith("FAILED") for line in lines)
+        if failures:
+            lines.append(f"all that the trainers printed is in {keep_logs(Path(folder))}")
+
+    versions = f"seqco {commit()}, Python {platform.python_version()}, torch {torch.__version__}"
+    total = f"{failures} failed, in {time.monotonic() - began:.0f} s"
+    print("", versions, hardware, *lines, total, sep="\n")
     sys.exit(min(failures, 1))
 
 

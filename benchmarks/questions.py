@@ -1,7 +1,10 @@
-"""Count the faults that a reader sees in generated questions, and show picked answers for a reader to judge.
+"""Count the faults that a reader sees in generated questions, or show picked answers to be judged.
 
-python -m benchmarks.questions faults SOURCE_FILE OUTPUTS...     NQG's files, and what `evaluate --outputs` kept
-python -m benchmarks.questions picks RUN SQUAD_JSON_OR_FOLDER    100 random picks, of 50 paragraphs or of all documents
+python -m benchmarks.questions faults SOURCE_FILE OUTPUTS...
+python -m benchmarks.questions picks RUN SQUAD_JSON_OR_FOLDER
+
+The first takes NQG's files, and what `evaluate --outputs` kept. The second shows 100 random picks,
+from 50 paragraphs or from all the documents.
 """
 
 import random
@@ -23,11 +26,10 @@ from seqco.common.reading.reader import read_examples
 
 
 def keeps_tense(question: tuple[str, ...], source: Source) -> bool:
-    """After do, does or did, the first word that the source has as a verb is still inflected. Tags are NQG's."""
+    """After do, does or did, the first word that NQG's tags call a verb is still inflected."""
     tags = dict(zip(source.tokens, source.tags["pos"]))
-    after = question[
-        len(list(takewhile(lambda word: word not in ("do", "does", "did"), question))) + 1 :
-    ]
+    before = list(takewhile(lambda word: word not in ("do", "does", "did"), question))
+    after = question[len(before) + 1 :]
     verbs = (
         tags[word]
         for word in after
@@ -57,11 +59,8 @@ def print_faults(file: str, *outputs: str) -> None:
     systems = {"references": [one.targets[0] for one in examples]} | {
         name: Path(name).read_text().splitlines() for name in outputs
     }
-    print(
-        "| % of questions | verb keeps its tense | doubled word | has its answer | same for another answer |\n"
-        + "|---" * 5
-        + "|"
-    )
+    kinds = "verb keeps its tense | doubled word | has its answer | same for another answer"
+    print(f"| % of questions | {kinds} |\n|---|---|---|---|---|")
     for name, lines in systems.items():
         found = faults([encode_source(one, 1000, True) for one in examples], lines)
         print(f"| {name} | {' | '.join(f'{share:.1f}' for share in found)} |")

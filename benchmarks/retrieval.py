@@ -1,6 +1,8 @@
-"""The share of a file's first 100 documents that are nearer to their own summary than to the 99 others.
+"""The share of a file's first 100 documents that are nearer to their own summary than to others.
 
-python -m benchmarks.retrieval FILE RUN...      runs with the pair x-y. Their start is the baseline, by mean pooling
+python -m benchmarks.retrieval FILE RUN...
+
+The runs must have the pair x-y. The baseline is the model that they started from, mean-pooled.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""Start both trainers on generated corpora of real size, and print the time to the first update and the memory.
+"""Start both trainers on generated corpora of real size, and time them to their first update.
 
 python -m benchmarks.scale      (Linux only; needs 2 GB in the temporary folder)
 """
@@ -69,11 +69,7 @@ def first_update(trainer: list[str], data: Path, run: Path) -> tuple[float, floa
 
 
 if __name__ == "__main__":
-    print(
-        "| trainer | examples | files, GB | seconds to the first update | peak GB, with the model |\n"
-        + "|---" * 5
-        + "|"
-    )
+    print("| trainer | examples | files, GB | seconds | peak GB |\n|---|---|---|---|---|")
     for trainer, write, full in (
         (["train_seqco.py", "--preset", "toy", "--micro-batch-size", "2"], write_news, 287_000),
         (["train_copynet.py", "--preset", "gigaword"], write_headlines, 3_800_000),
@@ -83,7 +79,5 @@ if __name__ == "__main__":
                 data = write(Path(name), count)
                 size = sum(map(os.path.getsize, Path(name).iterdir()))
                 seconds, peak = first_update(trainer, data, Path(name, "run"))
-            print(
-                f"| {trainer[0]} | {count:,} | {size / 1e9:.2f} | {seconds:.0f} | {peak / 1e9:.2f} |",
-                flush=True,
-            )
+            figures = f"{count:,} | {size / 1e9:.2f} | {seconds:.0f} | {peak / 1e9:.2f}"
+            print(f"| {trainer[0]} | {figures} |", flush=True)

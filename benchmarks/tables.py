@@ -65,8 +65,9 @@ def gain(ours: Sequence[Sequence[float]], theirs: Sequence[Sequence[float]]) -> 
     if not (ours and theirs) or ours == theirs:
         return ""
     first, second = (list(np.array(side)[..., None]) for side in (ours, theirs))
-    difference, low, high, p = difference_of(first, second, mean)[:, 0]
-    return f"{difference:+.1f} ({low:+.1f} to {high:+.1f}), p {'< 0.001' if p < 0.001 else f'= {p:.3f}'}"
+    difference, low, high, p = (column[0] for column in difference_of(first, second, mean))
+    p_value = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+    return f"{difference:+.1f} ({low:+.1f} to {high:+.1f}), {p_value}"
 
 
 def mean(rows: np.ndarray) -> np.ndarray:

@@ -30,7 +30,9 @@ def few_resamples(request, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def threads(request):
-    """A tiny model is fastest on one. The processes that tests launch have one too, which keeps the last bits equal."""
+    """A tiny model is fastest on one. The processes that tests launch have one too, which keeps the
+    last bits equal.
+    """
     torch.set_num_threads(CORES if request.node.get_closest_marker("real") else 1)
 
 

@@ -17,11 +17,14 @@ from seqco.bart import BOS, EOS, PAD
 from seqco.common.batching import pad
 
 ROOT = Path(__file__).parent.parent
-SMALL_RUN = "--preset toy --keep-overlap --device cpu --batch-size 5 --valid-size 3 --log-every 1 --max-length 8 --beam 2"
+SMALL_RUN = "--preset toy --keep-overlap --device cpu --batch-size 5 --valid-size 3 --log-every 1"
+SMALL_RUN += " --max-length 8 --beam 2"
 SMALL_BART = "--width 24 --layers 1 --vocab-size 400"
+SMALL_GRU = "--embedding-size 8 --hidden-size 12 --attention-size 8 --vocab-size 14"
+SEQCO_RUN = "--sample-length 8 --min-length 6 --learning-rate 0.01"
 TINY = {
-    "seqco": f"{SMALL_RUN} {SMALL_BART} --sample-length 8 --min-length 6 --learning-rate 0.01".split(),
-    "copynet": f"{SMALL_RUN} --embedding-size 8 --hidden-size 12 --attention-size 8 --vocab-size 14".split(),
+    "seqco": f"{SMALL_RUN} {SMALL_BART} {SEQCO_RUN}".split(),
+    "copynet": f"{SMALL_RUN} {SMALL_GRU}".split(),
 }
 WORDS = "the a cat dog bird sat ran flew on under mat tree house quickly red old".split()
 # Real processes, forked from a server that has done the slow imports once.
@@ -66,7 +69,9 @@ def write(path, content):
 
 
 def in_child(folder, code):
-    """Run Python in a folder, as if it were started there, and return what it prints. Its torch is imported already."""
+    """Run Python in a folder, as if it were started there, and return what it prints. Its torch is
+    imported already.
+    """
     with tempfile.NamedTemporaryFile("r") as output:
         child = FORKS.Process(target=run_in, args=(str(folder), code, output.name))
         child.start()
@@ -141,7 +146,9 @@ def random_batch(lengths, vocab_size):
 
 
 def reference_bart(seed=0, vocab_size=300, **changes):
-    """A small transformers BART whose every weight is random, so that none can be misplaced unnoticed."""
+    """A small transformers BART whose every weight is random, so that none can be misplaced
+    unnoticed.
+    """
     from transformers import BartConfig, BartForConditionalGeneration
 
     torch.manual_seed(seed)

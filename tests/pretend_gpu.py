@@ -1,8 +1,9 @@
-"""A pretend GPU, on which a tensor that was left on the CPU fails as it would with CUDA. Its values live on the CPU.
+"""A pretend GPU, on which a tensor that was left on the CPU fails as it would with CUDA.
 
-Importing this changes torch for good, so it needs a process of its own. It rests on torch's experimental Python
-backend. It refuses mixed devices and `.numpy()`, autocasts as CUDA does, and counts kernel launches and the times
-that Python would wait for the device. It knows nothing of real kernels, memory, speed or NCCL.
+Importing this changes torch for good, so it needs a process of its own. It rests on torch's
+experimental Python backend, and its values live on the CPU. It refuses mixed devices and
+`.numpy()`, autocasts as CUDA does, and counts kernel launches and the times that Python would wait
+for the device. It knows nothing of real kernels, memory, speed or NCCL.
 """
 
 import functools

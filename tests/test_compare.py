@@ -44,7 +44,9 @@ def test_where_examples_do_not_differ_it_is_welchs_test():
 @pytest.mark.parametrize("seeds", [3, 5])
 @pytest.mark.parametrize(("by_seed", "by_example"), [(2, 0), (0, 0), (0.5, 15)])
 def test_simulated_runs(seeds, by_seed, by_example):
-    """Each of 400 scores is a comparison of its own. Runs vary as a whole; systems have examples that suit them."""
+    """Each of 400 scores is a comparison of its own. Runs vary as a whole; systems have examples
+    that suit them.
+    """
     normal = np.random.default_rng(0).normal
     hardness, spread = normal(50, 20, (100, 400)), (by_seed**2 + 10**2 / 100) ** 0.5
 

@@ -35,13 +35,17 @@ def build(weights, similarity="attention", method=SeqCo):
 
 
 def as_transformers(bart):
-    """transformers' BART as a function of our weights, so that it shares no code with ours and gradients reach them."""
+    """transformers' BART as a function of our weights, so that it shares no code with ours and
+    gradients reach them.
+    """
     weights = {f"model.{their_name(name)}": weight for name, weight in bart.named_parameters()}
     return lambda *args, **options: torch.func.functional_call(ORACLE, weights, args, options)
 
 
 def literal_terms(seqco, x, y, gen, others=None):
-    """The paper's equations for one example with no padding, a token and a head at a time. `others` are negatives."""
+    """The paper's equations for one example with no padding, a token and a head at a time. `others`
+    are negatives.
+    """
 
     def f(bart, g, sequence, with_decoder, x=x):
         oracle = as_transformers(bart)

@@ -65,7 +65,8 @@ def test_uniform_distributions_by_hand(longest, objective, expected):
 
 def test_the_gold_path_by_hand():
     target = build_target([list("xyaxyaz")], [list("xyabazbaqz")], VOCABULARY, 3)
-    # [x y a] from its leftmost place, b, [a z], b, a (known, so not copied), unknown q, [z], the end.
+    # [x y a] from its leftmost place, b, [a z], b, a (known, so not copied), unknown q, [z], the
+    # end.
     assert target.copied[1:].T.tolist() == [[0, 0, 3], [4, 5, 2], [9, 6, 1]]
     assert target.generated[1].tolist() == [3, 6, 7, 8, 10]
     assert [size for _, _, size in gold_actions("xy", "xy", [False, False], longest=0)] == [0, 0, 0]

@@ -25,7 +25,10 @@ PARSERS = {
 }
 TEXT = "\n".join(page.read_text("utf-8") for page in PAGES).replace("\\\n", " ")
 COMMANDS = re.findall(
-    r"(?m)(?:^|\| )((?:python|torchrun) (?:[^#>&\n]* )?(?:-m seqco|-m copynet|train_\w+\.py)[^#>&\n]*)",
+    (
+        r"(?m)(?:^|\| )((?:python|torchrun) (?:[^#>&\n]* )?(?:-m seqco|-m "
+        r"copynet|train_\w+\.py)[^#>&\n]*)"
+    ),
     TEXT,
 )
 

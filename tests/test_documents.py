@@ -48,17 +48,20 @@ def pdf_file(*lines):
 
 CAFE = "The café opens on Sundays. It has room."
 DOCUMENTS = {
-    "a.html": """<!DOCTYPE html><meta charset="cp1252"><title>No</title><style>p {}</style><script>no()</script>
+    "a.html": """<!DOCTYPE html><meta charset="cp1252"><title>No</title>
+        <style>p {}</style><script>no()</script>
         <nav>Home</nav><h1>News</h1><!-- no --><p>The caf&eacute; opens
         on <b>Sun</b>days.</p><table><tr><td>It has room.</td></tr></table>""",
     "b.HTM": f'<meta charset="cp1252"><p>{CAFE}'.encode("cp1252"),
-    "c.rtf": r"{\rtf1\ansi{\fonttbl{\f0 Times;}}\f0 The caf\'e9 opens on {\b Sundays}.\par It has room.\par}",
+    "c.rtf": r"{\rtf1\ansi{\fonttbl{\f0 Times;}}\f0 The caf\'e9 opens on {\b Sundays}."
+    r"\par It has room.\par}",
     "d.docx": word_file(
         '<w:p><w:pPr><w:pStyle w:val="Heading1"/></w:pPr><w:r><w:t>News</w:t></w:r></w:p>'
         f"<w:p><w:r><w:t>{CAFE}</w:t></w:r></w:p>"
     ),
     "e.pdf": pdf_file("The café opens", "on Sundays. It has room."),
-    "f.srt": "1\r\n0:01 --> 0:03\r\nThe café <i>opens</i>\r\n\r\n2\r\n0:04 --> 0:06\r\non Sundays. It has room.",
+    "f.srt": "1\r\n0:01 --> 0:03\r\nThe café <i>opens</i>\r\n\r\n"
+    "2\r\n0:04 --> 0:06\r\non Sundays. It has room.",
     "g.vtt": f"WEBVTT\n\nNOTE no\n\n00:01.200 --> 00:03.900\n<v Al>{CAFE}\n",
     "h.md": "---\ntitle: No\n---\n# News\n\nThe **café** opens\non [Sundays](x).\n\nIt has room.\n",
 }
@@ -203,13 +206,13 @@ def test_json_keeps_its_types_and_fields_that_come_late(tmp_path, monkeypatch):
 
 def test_memory_does_not_grow_with_the_rows(tmp_path):
     peaks = []
-    for count in (100, 100, 700):
+    for count in (100, 100, 700, 700):  # each twice, as Python's own caches grow now and then
         path = write(tmp_path / "x.csv", "text\n" + f"A b.{' c' * 200}\n" * count)
         tracemalloc.start()
         MAINS["seqco"](["generate", "lead-1", path, "--out", str(tmp_path / f"{len(peaks)}.csv")])
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < peaks[1] + 80_000  # the added rows are over 240,000 bytes
+    assert min(peaks[2:]) < min(peaks[:2]) + 80_000  # the added rows are over 240,000 bytes
 
 
 @pytest.fixture(scope="module")

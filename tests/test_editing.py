@@ -43,14 +43,20 @@ def page(kind, steps, warmup):
 def test_a_page_runs_with_its_few_files_and_torch_alone(kind, tmp_path):
     for name in NEEDED[kind].split():
         write(tmp_path / kind / f"{name}.py", (ROOT / kind / f"{name}.py").read_bytes())
-    absent = "import sys; sys.modules.update(dict.fromkeys('regex tqdm nltk sacrebleu rouge_score'.split()))\n"
+    absent = (
+        "import sys; sys.modules.update(dict.fromkeys('regex tqdm nltk sacrebleu "
+        "rouge_score'.split()))\n"
+    )
     printed = in_child(tmp_path, absent + re.sub(r"step % \d+", "step % 3", page(kind, 6, 1)))
     first, last = map(float, re.findall(r"step \d: loss (?:per word )?([\d.]+)", printed))
     assert printed.count("model:") == 3 and last < first
 
 
 def trained(folder, kind, *flags):
-    return f"import train_{kind}; train_{kind}.main({[*TINY[kind], '--steps', '2', '--out', str(folder), *flags]!r})\n"
+    return (
+        f"import train_{kind}; "
+        f"train_{kind}.main({[*TINY[kind], '--steps', '2', '--out', str(folder), *flags]!r})\n"
+    )
 
 
 def test_an_edit_to_any_method_of_bart_runs_at_every_width_and_precision(pairs, tmp_path):
@@ -200,7 +206,10 @@ def test_a_new_field_in_actions_is_one_edit(pairs, tmp_path):
     in_child(
         tmp_path,
         code
-        + f"from copynet.__main__ import main; main(['generate', 'run', {pairs!r}, '--plot', 'x.png'])",
+        + (
+            f"from copynet.__main__ import main; main(['generate', 'run', {pairs!r}, "
+            f"'--plot', 'x.png'])"
+        ),
     )
     assert (tmp_path / "x.png").read_bytes().startswith(b"\x89PNG")
 

@@ -1,8 +1,9 @@
-"""Run folders must keep opening. The stored ones are never made again: a new format gets a folder of its own.
+"""Run folders must keep opening. The stored ones are never made again: a new format gets its own.
 
-Each was stopped after update 40 of 44. KIND.json has what the code that wrote it generated, and the unbroken run's
-last four losses. Those of release-2-runs were stopped after update 4 of 8. They have dropout, sources that repeat, no
---valid, and answers in sentences that today's splitter would end elsewhere.
+Each was stopped after update 40 of 44. KIND.json has what the code that wrote it generated, and the
+unbroken run's last four losses. Those of release-2-runs were stopped after update 4 of 8. They have
+dropout, sources that repeat, no --valid, and answers in sentences that today's splitter would end
+elsewhere.
 """
 
 import json
@@ -28,10 +29,8 @@ from seqco.common.training.data import read_data
 from seqco.common.training.runs import Run
 
 pytestmark = pytest.mark.parametrize("kind", ["seqco", "copynet"])
-PROTOCOL = {
-    "seqco": {"min_length": 6},
-    "copynet": {"tidy": None},
-}  # what each run has, and `generate` would override
+# What each run has, and `generate` would override.
+PROTOCOL = {"seqco": {"min_length": 6}, "copynet": {"tidy": None}}
 
 
 @pytest.fixture(params=["format-1", "format-2", "format-3", "format-4"])
@@ -100,7 +99,8 @@ def test_a_run_keeps_the_split_and_the_sentences_that_it_began_with(kind, tmp_pa
         (train_seqco if kind == "seqco" else train_copynet).main(["--out", kind, "--resume"])
     with open("losses.json") as file:
         expected = json.load(file)[kind]
-    # That BART drew its dropout for real tokens alone. Its data is held by its digests, and its losses only roughly.
+    # That BART drew its dropout for real tokens alone. Its data is held by its digests, and its
+    # losses only roughly.
     assert [line["loss"] for line in read_log(kind)] == pytest.approx(
         expected, rel=1e-4 if kind == "copynet" else 0.03
     )
@@ -127,7 +127,8 @@ def test_an_old_run_gets_the_settings_that_say_how_it_read(kind, tmp_path):
         "a",
     ]
     if kind == "copynet":
-        row = "context,question,answer,answer_start\nIt was.It is No. 1 so.2 Ann left. So did Ann.,Who?,{}"
+        row = "context,question,answer,answer_start\n"
+        row += "It was.It is No. 1 so.2 Ann left. So did Ann.,Who?,{}"
         sources = [read(began, "x.csv", row.format("ann,")).source for began in (1, 2, 3)]
         assert sources == ["1 so.2 Ann left.", "1 so.2 Ann left.", "It is No. 1 so.2 Ann left."]
         sources = [read(began, "x.csv", row.format("Ann,41")).source for began in (1, 2)]

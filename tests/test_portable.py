@@ -56,5 +56,8 @@ def test_make_says_what_a_python_lacks(tmp_path):
         tmp_path, f'"{sys.executable}" -c "import sys; sys.version_info = 3, 9; $2"'
     )
     pip = "echo 'ERROR: No matching distribution found for torch' >&2; exit 1"
-    venv = f'mkdir -p .venv/bin; printf "#!/bin/sh\\n%s" "{pip}" > .venv/bin/python; chmod +x .venv/bin/python'
+    venv = (
+        f'mkdir -p .venv/bin; printf "#!/bin/sh\\n%s" "{pip}" > .venv/bin/python; chmod '
+        f"+x .venv/bin/python"
+    )
     assert "no torch for" in make_demo(tmp_path, f'[ "$1" = -c ] && exit; {venv}')

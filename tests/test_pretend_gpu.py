@@ -1,4 +1,6 @@
-"""Device mistakes, caught without a GPU. Each test runs in a child process, on the device of pretend_gpu.py."""
+"""Device mistakes, caught without a GPU. Each test runs in a child process, on the device of
+pretend_gpu.py.
+"""
 
 import textwrap
 
@@ -10,13 +12,19 @@ from test_training import TRAINERS
 pytestmark = pytest.mark.skipif(
     not hasattr(torch.utils.backend_registration, "_setup_privateuseone_for_python_backend")
     or not (ROOT / torch.__path__[0] / "include/ATen/autocast_mode.h").exists(),
-    reason="this torch lacks the experimental Python backend, or the autocast header, that the pretend GPU rests on",
+    reason=(
+        "this torch lacks the experimental Python backend, or the autocast header, "
+        "that the pretend GPU rests on"
+    ),
 )
 EVERY_PAIR = "--contrast x-y x-gen y-gen y-gen-decoder"
 
 
 def on_gpu(code, source=ROOT):
-    start = f"import sys; sys.path += [{str(ROOT / 'tests')!r}]; import pretend_gpu as gpu, torch\nwith gpu.Gpu():\n"
+    start = (
+        f"import sys; sys.path += [{str(ROOT / 'tests')!r}]; import pretend_gpu as gpu, "
+        f"torch\nwith gpu.Gpu():\n"
+    )
     return in_child(source, start + textwrap.indent(textwrap.dedent(code), "    "))
 
 
@@ -68,7 +76,8 @@ def test_both_papers_generate_as_on_a_cpu(runs, pairs):
             for flags in (["cpu"], ["cuda"], ["cuda", "--precision", "bf16"]):
                 print("FROM", flush=True)
                 launches = gpu.LAUNCHES.total()
-                words = [{runs!r}[paper.__name__], {pairs!r}, "--max-length", "12", "--device", *flags]
+                words = [{runs!r}[paper.__name__], {pairs!r}, "--max-length", "12"]
+                words += ["--device", *flags]
                 paper.__main__.main(["generate", *words])
                 assert (gpu.LAUNCHES.total() > launches) == ("cuda" in flags)
     """)

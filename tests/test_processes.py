@@ -35,7 +35,8 @@ EXTENSIONS = {
 ALL_TERMS = {
     "seqco": ["--contrast", "x-y", "x-gen", "y-gen", "y-gen-decoder", "--checkpoint-activations"]
 }
-# A thread of the process group that outlives the trainer can abort the exit, now and then. Only Linux lists them.
+# A thread of the process group that outlives the trainer can abort the exit, now and then. Only
+# Linux lists them.
 TRAIN_AND_LEAVE_NO_THREAD = """
 import gc, pathlib, runpy, time
 gc.disable()  # or a chance collection would hide a cycle that holds the group
@@ -47,7 +48,9 @@ assert not any("gloo" in name for name in names), names
 
 
 class Sabotage(NamedTuple):
-    """A process signals itself after a chosen call, a moment that a signal from outside could hit only by luck."""
+    """A process signals itself after a chosen call, a moment that a signal from outside could hit
+    only by luck.
+    """
 
     owner: str
     name: str
@@ -81,7 +84,9 @@ def work(main, words, environment, output, sabotage, largest_file):
 
 
 def launch(main, words, count=1, sabotage=None, largest_file=None):
-    """Start processes as torchrun does, wait for all, and return their exit codes and what they printed."""
+    """Start processes as torchrun does, wait for all, and return their exit codes and what they
+    printed.
+    """
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         shared = {
@@ -147,7 +152,8 @@ def test_workers_whose_launcher_has_died_save_and_stop(pairs, tmp_path):
 
 @pytest.fixture
 def words(kind, tmp_path):
-    # 11 examples in batches of 5: each epoch ends with a batch of one, in which the second process has no share.
+    # 11 examples in batches of 5: each epoch ends with a batch of one, in which the second process
+    # has no share.
     data = write_pairs(tmp_path / "pairs.jsonl", 11)
     flags = [
         *TINY[kind],
@@ -177,8 +183,9 @@ def outcome(run):
 def assert_same(run, expected_run, tolerance):
     (log, *weights), (expected_log, *expected_weights) = outcome(run), outcome(expected_run)
     assert log == [pytest.approx(line, rel=tolerance, abs=tolerance) for line in expected_log]
-    # Adam turns a gradient that is only rounding noise into a full-sized step. That of a key's bias always is, as
-    # softmax ignores it, and a few others are by chance. A real difference would move thousands of weights.
+    # Adam turns a gradient that is only rounding noise into a full-sized step. That of a key's bias
+    # always is, as softmax ignores it, and a few others are by chance. A real difference would move
+    # thousands of weights.
     for found, expected in zip(weights, expected_weights):
         names = [name for name in expected if not (tolerance and name.endswith("key.bias"))]
         apart = {

@@ -26,8 +26,10 @@ PAGE = """---
 title: Notes of 2031
 ---
 # Rivers of Norland
-The [Tarn Valley Railway](https://example.org/Places?rev=48213) opened in **1874**.[^1] Its _chief_ <!-- Draft 7 -->
-engineer<img alt="Route Map"> studied **osmosis** &amp; `salt`, ~~not Latin~~ at <https://example.org/2207>home.
+The [Tarn Valley Railway](https://example.org/Places?rev=48213) opened in **1874**.[^1]
+Its _chief_ <!-- Draft 7 -->
+engineer<img alt="Route Map"> studied **osmosis** &amp; `salt`, ~~not Latin~~ at
+<https://example.org/2207>home.
 
 ![Map](Figure_03.png "Route Map")
 
@@ -61,7 +63,10 @@ def answers(text, terms=()):
 def test_markdown_is_its_prose_and_bold_terms_are_answers():
     text, terms = markdown_prose(PAGE)
     assert text.split("\n\n") == [
-        "The Tarn Valley Railway opened in 1874. Its chief engineer studied osmosis & salt, at home.",
+        (
+            "The Tarn Valley Railway opened in 1874. Its chief engineer studied "
+            "osmosis & salt, at home."
+        ),
         "Note: the ferry left Port Ellery",
         "Saint Oren",
         "It sank.",
@@ -122,13 +127,14 @@ def test_an_abbreviation_before_a_number_ends_no_sentence():
 
 @pytest.mark.parametrize(
     "answer",
-    """$4.5bn; US$1.29; £3 million; −63 °C; -5; two hundred; twenty-one; two and a half million; a thousand; two thirds;
-    1/3; 2½; 1,200.50; 10 000; 0.5%; 12:30 pm; 1914–18; 2031-04-17; 3rd century BC; Oct. 6, 2008; 4 May 1864; No. 1;
+    """$4.5bn; US$1.29; £3 million; −63 °C; -5; two hundred; twenty-one;
+    two and a half million; a thousand; two thirds;
+    1/3; 2½; 1,200.50; 10 000; 0.5%; 12:30 pm; 1914–18; 2031-04-17; 3rd century BC; Oct. 6, 2008;
+    4 May 1864; No. 1;
     King's College London; Dr Imre Sand; J. R. R. Tolkien; St. Louis; Apollo 11; Henry VIII; AT&T;
     Ludwig van Beethoven; COVID-19; Zoë Lefèvre;
-    Food and Drug Administration; Weston-super-Mare; U.S. Navy; 20th Century Fox; Theresa May""".split(
-        ";"
-    ),
+    Food and Drug Administration; Weston-super-Mare; U.S. Navy;
+    20th Century Fox; Theresa May""".split(";"),
 )
 def test_an_answer_is_whole(answer):
     answer = answer.strip()
@@ -145,7 +151,10 @@ def test_an_answer_is_whole(answer):
         ("see https://example.org/Places/2207 or [this](Figure_03.png) or Bo@x.org or `Run 7`", []),
         ("# The Tarn Valley in 1874\n3. buy the tickets now\n(4) see them", []),
         (
-            "a two-year plan for the anti-Nazi iPhone 6 of E. coli, minus 5, in the 12th and last year",
+            (
+                "a two-year plan for the anti-Nazi iPhone 6 of E. coli, minus 5, in "
+                "the 12th and last year"
+            ),
             [],
         ),
         ('we saw Gone with the Wind, "The Raven" and "A Night at the Opera" there', ["The Raven"]),

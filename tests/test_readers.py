@@ -115,7 +115,10 @@ DOCUMENTS = {
         word_file(f"<w:p>{run('Out.')}<w:r>{BOX}<w:Fallback>{BOX}</w:Fallback></w:r></w:p>"),
         "Out. In a box.",
     ),
-    "title.docx": (word_file(f"<w:p>{run('Duck')}</w:p><w:p>{run('It swims.')}</w:p>"), "It swims."),
+    "title.docx": (
+        word_file(f"<w:p>{run('Duck')}</w:p><w:p>{run('It swims.')}</w:p>"),
+        "It swims.",
+    ),
     "minutes.docx": (
         word_file(cells("Library", "It will close.", "4,100", "Agreed to mend the roof in June")),
         "It will close. Agreed to mend the roof in June",

@@ -154,3 +154,16 @@ def test_the_loss_trains_another_model(tmp_path, capsys):
     assert (
         last[7] - last[8] > 5 * abs(last[2] - last[3]) and last[9] == 1
     )  # only negatives open the gap
+
+
+def test_german_is_quoted_and_english_is_not(articles):
+    model = seqco.load("facebook/bart-large-cnn", device="cpu")
+    sentences = [
+        "Der Gemeinderat hat am Montagabend den Haushalt für das kommende Jahr beraten.",
+        "Die Bücherei soll künftig sonntags geschlossen bleiben, um Kosten zu sparen.",
+        "Mehrere Anwohner widersprachen dieser Entscheidung während der Sitzung.",
+    ]
+    with pytest.warns(UserWarning, match="not in English"):
+        summary = model.summarize("Sitzungsbericht\n\n" + " ".join(sentences))
+    assert summary == " ".join(sentences)
+    assert not any(model.must_quote(article.source) for article in articles)

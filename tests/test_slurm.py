@@ -1,4 +1,4 @@
-"""The cluster recipe's stop and requeue, with real torchrun on loopback and stand-ins for Slurm's two commands.
+"""The cluster recipe's stop and requeue, with real torchrun on loopback and a stand-in for Slurm.
 
 SLOW_SAVE=40 makes the save outlast the 30 s that torchrun would otherwise allow.
 """

@@ -346,7 +346,10 @@ def test_seqcopynet_cuts_none_of_a_users_pairs(pairs, tmp_path, capsys):
         tmp_path / "x.jsonl",
         Path(pairs).read_text() + json.dumps({"source": "a " * 500, "target": "a " * 201}),
     )
-    small = "--embedding-size 4 --hidden-size 4 --attention-size 4 --steps 1 --max-length 4 --batch-size 2".split()
+    small = (
+        "--embedding-size 4 --hidden-size 4 --attention-size 4 --steps 1 --max-length "
+        "4 --batch-size 2"
+    ).split()
     train_copynet.main(
         [
             *small,
@@ -389,7 +392,10 @@ def test_resuming_in_another_programs_folder_overwrites_nothing(main, words, tmp
 def test_the_full_scale_preset_fills_its_decoding_batch_and_says_that_it_is_on_a_cpu(
     runs, pairs, tmp_path, capsys
 ):
-    flags = "--preset cnndm --keep-overlap --device cpu --batch-size 4 --decode-batch-size 12 --steps 3 --min-length 0 --max-length 5"
+    flags = (
+        "--preset cnndm --keep-overlap --device cpu --batch-size 4 --decode-batch-size "
+        "12 --steps 3 --min-length 0 --max-length 5"
+    )
     words = [
         *flags.split(),
         "--sample-length",

@@ -1,4 +1,4 @@
-"""Inputs on which a command could exit with 0 and a wrong answer: leaks, pairing, encodings and idle settings."""
+"""Inputs on which a command could exit with 0 and a wrong answer: leaks, pairing, encodings."""
 
 import csv
 import datetime
@@ -238,15 +238,24 @@ def test_a_table_sorted_anew_is_paired_by_its_content(
     [
         (
             "x.csv",
-            "text,summary\nThe mill shut. Yes.,The mill shut.\n,\nIt rained hard. Yes.,It rained.\n",
+            (
+                "text,summary\nThe mill shut. Yes.,The mill shut.\n,\nIt rained hard. "
+                "Yes.,It rained.\n"
+            ),
         ),
         (
             "x.csv",
-            "text,summary,output\nIt rained hard. Yes.,It rained.,a\nIt rained hard. Yes.,It poured.,b\n",
+            (
+                "text,summary,output\nIt rained hard. Yes.,It rained.,a\nIt rained "
+                "hard. Yes.,It poured.,b\n"
+            ),
         ),
         (
             "x.jsonl",
-            '{"source": ["It \\"rained\\".", "A\\u001b b."], "target": ["It rained."]}\n{"source": "", "target": "a"}',
+            (
+                '{"source": ["It \\"rained\\".", "A\\u001b b."], "target": ["It '
+                'rained."]}\n{"source": "", "target": "a"}'
+            ),
         ),
         ("x.source", "The mill shut. Yes.\n\nIt rained hard.\n"),
     ],
@@ -374,7 +383,9 @@ def test_a_beam_repeats_no_ngram_even_through_the_unknown_word(seed, copy):
 
 @pytest.mark.parametrize("as_released", [False, True])
 def test_init_measures_the_new_data_even_after_a_resume(as_released, pairs, tmp_path):
-    small = "--embedding-size 8 --hidden-size 8 --attention-size 8 --valid-size 1 --beam 1 --steps 1".split()
+    small = (
+        "--embedding-size 8 --hidden-size 8 --attention-size 8 --valid-size 1 --beam 1 --steps 1"
+    ).split()
     TRAINERS["copynet"].main([*small, "--train", pairs, "--out", "a"])
     before = settings_of(tmp_path / "a")
     TRAINERS["copynet"].main(["--out", "a", "--resume"])

@@ -9,7 +9,6 @@ from itertools import chain, islice
 from statistics import fmean
 from typing import Any, NamedTuple
 
-import regex
 import torch
 
 from seqco.bart import BOS, PAD, Bart
@@ -30,17 +29,13 @@ from seqco.speed.decoding import FastCache
 from seqco.speed.int8 import Int8Weights, int8_kernels
 from seqco.speed.kernels import faster_kernels
 from seqco.summaries.condensing import condense
+from seqco.summaries.foreign import is_foreign, quote
 from seqco.weights.tokenizer import Tokenizer
 
 TOO_SHORT = "sources are shorter than --min-length, so the model must invent text"
 FOREIGN = "sources are not in English, so their own sentences were chosen in place of the model's"
 SOURCE_MARKS = 2  # <s> and </s>
 SUMMARY_MARKS = 3  # the decoder's start token too
-
-WORDS = regex.compile(r"\b(?:\p{Ll}{2,}|\p{Lu}\p{Ll}+|\p{Lo}+)\b")  # and no numbers or acronyms
-LANGUAGE_SAMPLE = 2000  # characters
-SHORTEST_SAMPLE = 200  # bytes
-ENGLISH_BYTES = 3.6  # in a token. English has about 5, and French and German about 3
 
 
 class Hypothesis(NamedTuple):
@@ -112,7 +107,7 @@ class Summarizer(Model):
     def results(self, examples: Sequence[Example], batch_size: int) -> list[Result]:
         documents = [self.parts_of(example.source) for example in examples]
         all_parts = chain.from_iterable(documents)
-        readable = ["" if self.is_foreign(part) else part for part in all_parts]
+        readable = ["" if self.must_quote(part) else part for part in all_parts]
         found = iter(self.search(readable, batch_size))
         return [self.result(parts, list(islice(found, len(parts)))) for parts in documents]
 
@@ -122,14 +117,9 @@ class Summarizer(Model):
         room = self.decoding.max_source_length - SOURCE_MARKS
         return even_parts(text, self.count_source_tokens, room) or [""]
 
-    def is_foreign(self, text: str) -> bool:
-        """An English BART misspells any other language, whose words its BPE cuts small."""
-        if not self.knows_only_english or not self.options.quote_foreign:
-            return False
-        words = " " + " ".join(WORDS.findall(text[:LANGUAGE_SAMPLE]))
-        size = len(words.encode())
-        tokens = len(self.tokenizer.encode(words))
-        return size > SHORTEST_SAMPLE and size / tokens < ENGLISH_BYTES
+    def must_quote(self, text: str) -> bool:
+        may_quote = self.knows_only_english and self.options.quote_foreign
+        return may_quote and is_foreign(text, self.tokenizer)
 
     def count_source_tokens(self, text: str) -> int:
         """Up to one more than the model can read."""
@@ -185,9 +175,9 @@ class Summarizer(Model):
         return Result(" ".join(labelled) if len(parts) > 1 else joined, joined, rows, remarks)
 
     def hypotheses(self, part: str, ranked: Ranked) -> list[Hypothesis]:
-        if self.is_foreign(part):
+        if self.must_quote(part):
             room = self.decoding.max_length - SUMMARY_MARKS
-            return [Hypothesis(one_line(condense([part], [part], self.tokenizer, room)), 0.0)]
+            return [Hypothesis(one_line(quote(part, self.tokenizer, room)), 0.0)]
         wanted = ranked[: self.options.n_best or 1]
         return [Hypothesis(self.text_of(ids), score) for score, ids in wanted]
 
@@ -216,17 +206,17 @@ class Summarizer(Model):
     def remarks(self, parts: Sequence[str], found: Sequence[Ranked]) -> list[str]:
         remarks = set()
         for part, ranked in zip(parts, found):
-            if self.is_foreign(part):
+            if not part.strip():
+                continue
+            if self.must_quote(part):
                 remarks.add(FOREIGN)
-            if not ranked:
                 continue
             tokens = self.count_source_tokens(part)
             if tokens + SOURCE_MARKS > self.decoding.max_source_length:
                 remarks.add(CUT_SOURCE)
             if tokens + SOURCE_MARKS < self.min_length(tokens):
                 remarks.add(TOO_SHORT)
-            _, best_ids = ranked[0]
-            if self.is_cut(best_ids):
+            if any(self.is_cut(ids) for _, ids in ranked[:1]):
                 remarks.add(CUT_OUTPUT)
         return sorted(remarks)
 

@@ -10,9 +10,9 @@ import zipfile
 from typing import NamedTuple
 
 from seqco.app.documents.blocks import Block, Prose, has_sentence, prose_of
-from seqco.app.documents.plain import TITLE
 from seqco.app.documents.limits import MAX_BINARY, bytes_of, check_size
 from seqco.app.documents.markup import Element
+from seqco.app.documents.plain import TITLE
 from seqco.common.errors import optional
 from seqco.common.reading.lines import TextFile
 

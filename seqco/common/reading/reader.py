@@ -6,6 +6,7 @@ from itertools import chain, islice, repeat
 from seqco.common.errors import UserError, check, notice
 from seqco.common.flags import given
 from seqco.common.reading.examples import Example
+from seqco.common.reading.fields import count_known
 from seqco.common.reading.json_shapes import MAX_JSON, STARTS_JSON, json_records
 from seqco.common.reading.kinds import existing_paths, is_document, kind_of
 from seqco.common.reading.lines import MAX_RECORD, TextFile
@@ -13,8 +14,13 @@ from seqco.common.reading.options import Wanted
 from seqco.common.reading.parquet import parquet_records
 from seqco.common.reading.plain import from_lines
 from seqco.common.reading.records import from_records
-from seqco.common.reading.tables import MAX_TITLE_ROWS, is_header, is_plain_header, splits_of, table_records
-from seqco.common.reading.fields import count_known
+from seqco.common.reading.tables import (
+    MAX_TITLE_ROWS,
+    is_header,
+    is_plain_header,
+    splits_of,
+    table_records,
+)
 
 
 def read_examples(name: str, flags: object = None, **wishes: object) -> Iterator[Example]:
@@ -86,6 +92,10 @@ def kind_by_content(
         return "json", lines
     splits = splits_of(first).values()
     has_typed_name = any(count_known(cells, wanted.typed_names("source")) for cells in splits)
-    if has_typed_name or is_header(first, names) or any(is_plain_header(line, names) for line in later):
+    if (
+        has_typed_name
+        or is_header(first, names)
+        or any(is_plain_header(line, names) for line in later)
+    ):
         return "table", lines
     return "lines", lines
