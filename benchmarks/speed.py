@@ -1,120 +1,142 @@
-"""Time seqco and its peers in turn, on the same inputs and threads, and print the tables of docs/speed.md.
+"""Time seqco and its peers in turn, on the same inputs and threads, for docs/speed.md.
 
-python -m benchmarks.speed DATA [--device cuda] [--only decode start nll seqco copynet] [--rounds N]
+python -m benchmarks.speed DATA [--only decode start nll seqco copynet search] [--before CHECKOUT]
 
-It needs requirements-dev.txt and `pip install ctranslate2`, and a machine that is doing nothing else.
+It needs requirements-dev.txt, `pip install ctranslate2`, and a machine that is doing nothing else.
 """
 
 import argparse
 import json
 import statistics
+from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from benchmarks.launch import ROOT, Result, python, record
+from seqco.common.devices import has_native_bf16
+
+Contenders = dict[str, Callable[[], Result]]
 
 TRANSFORMERS_ONE_ARTICLE = """
 import sys
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 name, device = sys.argv[1:]
-tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModelForSeq2SeqLM.from_pretrained(name).to(device)
-inputs = tokenizer(sys.stdin.read(), truncation=True, max_length=1024, return_tensors="pt").to(device)
-print(tokenizer.decode(model.generate(**inputs)[0], skip_special_tokens=True).strip())
+tokenizer = AutoTokenizer.from_pretrained(name)
+model = AutoModelForSeq2SeqLM.from_pretrained(name).to(device)
+inputs = tokenizer(sys.stdin.read(), truncation=True, max_length=1024, return_tensors="pt")
+print(tokenizer.decode(model.generate(**inputs.to(device))[0], skip_special_tokens=True).strip())
 """
 
 
-def workload(flags: argparse.Namespace, name: str, **options: Any) -> Callable[[], Result]:
-    words = [
-        "-m",
-        "benchmarks.workloads",
-        name,
-        json.dumps({"data": flags.data, "device": flags.device} | options),
-    ]
+def workload(flags: Namespace, name: str, **options: Any) -> Callable[[], Result]:
+    arguments = json.dumps({"data": flags.data, "device": flags.device} | options)
+    words = ["-m", "benchmarks.workloads", name, arguments]
     return lambda: json.loads(python(*words).splitlines()[-1])
 
 
-def compare(
-    flags: argparse.Namespace, part: str, contenders: dict[str, Callable[[], Result]]
-) -> None:
-    """Each round runs every contender once, so that a slow spell of the machine falls on all of them."""
-    rounds = [{name: run() for name, run in contenders.items()} for _ in range(flags.rounds)]
-    first, rows = next(iter(rounds[0].values())), {}
+def ours(flags: Namespace, label: str, name: str, **options: Any) -> Contenders:
+    """A workload on this code, and on the code of --before."""
+    contenders = {label: workload(flags, name, code=str(ROOT), **options)}
+    if flags.before:
+        contenders[f"{label}, before"] = workload(flags, name, code=flags.before, **options)
+    return contenders
+
+
+def compare(flags: Namespace, part: str, contenders: Contenders) -> None:
+    """Each round runs every contender once, so that a slow spell of the machine falls on all."""
+    runs: dict[str, list[Result]] = {name: [] for name in contenders}
+    for _ in range(flags.rounds):
+        for name, run in contenders.items():
+            runs[name].append(run())
+
     print(f"\n| {part} | seconds | peak GiB | outputs as in the first row |\n|---|---|---|---|")
-    for name, result in rounds[0].items():
-        seconds = statistics.median(one[name]["seconds"] for one in rounds)
-        same = sum(a == b for a, b in zip(first.get("tokens", []), result.get("tokens", [])))
-        rows[name] = {"seconds": seconds, "gib": result["gib"], "same": same}
-        print(
-            f"| {name} | {seconds:.3g} | {result['gib']:.1f} | {same if 'tokens' in first else ''} |",
-            flush=True,
-        )
-    record(
-        "speed",
-        f"-m benchmarks.speed DATA --only {part} --rounds {flags.rounds} --device {flags.device}",
-        0,
-        **rows,
-    )
+    first_outputs = next(iter(runs.values()))[0].get("outputs", [])
+    rows = {}
+    for name, results in runs.items():
+        seconds = statistics.median(result["seconds"] for result in results)
+        gib = max(result["gib"] for result in results)
+        same = sum(a == b for a, b in zip(first_outputs, results[0].get("outputs", [])))
+        rows[name] = {"seconds": seconds, "gib": gib, "same": same}
+        print(f"| {name} | {seconds:.3g} | {gib:.1f} | {same if first_outputs else ''} |")
+    command = f"-m benchmarks.speed DATA --only {part} --rounds {flags.rounds}"
+    record("speed", f"{command} --device {flags.device}", 0, **rows)
 
 
-def precisions(flags: argparse.Namespace) -> list[str]:
+def precisions(flags: Namespace) -> list[str]:
+    """For decoding."""
     return ["fp32", "int8"] if flags.device == "cpu" else ["fp32"]
 
 
-def decode(flags: argparse.Namespace) -> dict[str, Callable[[], Result]]:
+def decode(flags: Namespace) -> Contenders:
     folder = str(ROOT / "runs/ctranslate2")
     workload(flags, "convert_ctranslate2", folder=folder)()
-    contenders = {
-        f"seqco {kind}": workload(flags, "decode_ours", count=16, precision=kind)
-        for kind in precisions(flags)
-    }
-    contenders["CTranslate2 int8"] = workload(
-        flags, "decode_ctranslate2", count=16, folder=folder, kind="int8"
-    )
-    return contenders | {"transformers": workload(flags, "decode_transformers", count=16, batch=4)}
+    contenders: Contenders = {}
+    for precision in precisions(flags):
+        contenders |= ours(flags, f"seqco {precision}", "decode_ours", precision=precision)
+    contenders["CTranslate2 int8"] = workload(flags, "decode_ctranslate2", folder=folder)
+    contenders["transformers"] = workload(flags, "decode_transformers", batch=4)
+    return contenders
 
 
-def start(flags: argparse.Namespace) -> dict[str, Callable[[], Result]]:
+def start(flags: Namespace) -> Contenders:
     model = "facebook/bart-large-cnn"
     words = ["-m", "seqco", "generate", model, "--device", flags.device, "--precision"]
-    commands = {f"seqco {kind}": [*words, kind] for kind in precisions(flags)}
+    commands = {f"seqco {precision}": [*words, precision] for precision in precisions(flags)}
     commands["transformers"] = ["-c", TRANSFORMERS_ONE_ARTICLE, model, flags.device]
     return {name: workload(flags, "whole_command", words=words) for name, words in commands.items()}
 
 
-def nll(flags: argparse.Namespace) -> dict[str, Callable[[], Result]]:
-    work: dict[str, Any] = {"file": "scitldr/train.jsonl", "updates": 3}
-    return {
-        "seqco": workload(flags, "update_ours", micro=8, **work),
-        "transformers, padded": workload(flags, "update_transformers", micro=8, **work),
-        "transformers, sorted into micro-batches of 4": workload(
-            flags, "update_transformers", micro=4, **work
-        ),
-    }
+def nll(flags: Namespace) -> Contenders:
+    """Without instructions for it, bf16 is many times slower than fp32, and is left out."""
+    has_bf16 = has_native_bf16(torch.device(flags.device))
+    contenders: Contenders = {}
+    for precision in ["fp32", "bf16"] if has_bf16 else ["fp32"]:
+        work: dict[str, Any] = {"file": "scitldr/train.jsonl", "steps": 5, "precision": precision}
+        contenders |= ours(flags, f"seqco {precision}", "step_ours", micro=8, **work)
+        for how, micro in (("padded", 8), ("sorted into micro-batches of 4", 4)):
+            name = f"transformers {precision}, {how}"
+            contenders[name] = workload(flags, "step_transformers", micro=micro, **work)
+    return contenders
 
 
-def seqco(flags: argparse.Namespace) -> dict[str, Callable[[], Result]]:
-    work: dict[str, Any] = {"file": "cnndm/test-200.jsonl", "updates": 1, "micro": 2}
-    return {
-        pair: workload(flags, "update_ours", pair=pair, **work) for pair in ("none", "y-gen", "x-y")
-    }
+def seqco(flags: Namespace) -> Contenders:
+    work: dict[str, Any] = {"file": "cnndm/test-200.jsonl", "steps": 1, "precision": "fp32"}
+    contenders: Contenders = {}
+    for pair in ("none", "y-gen", "x-y"):
+        contenders |= ours(flags, pair, "step_ours", micro=2, pair=pair, **work)
+    return contenders
 
 
-def copynet(flags: argparse.Namespace) -> dict[str, Callable[[], Result]]:
-    return {copy: workload(flags, "update_copynet", copy=copy) for copy in ("span", "none")}
+def copynet(flags: Namespace) -> Contenders:
+    spans = ours(flags, "span", "step_copynet", copy="span")
+    return spans | ours(flags, "none", "step_copynet", copy="none")
+
+
+def search(flags: Namespace) -> Contenders:
+    return ours(flags, "seqco", "search_copynet", run=flags.squad_hour)
+
+
+def resolved(name: str) -> str:
+    return str(Path(name).resolve())
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (decode, start, nll, seqco, copynet)}
+    parts = {part.__name__: part for part in (decode, start, nll, seqco, copynet, search)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument(
-        "data", type=lambda name: str(Path(name).resolve()), help="laid out as in docs/data.md"
-    )
+    parser.add_argument("data", type=resolved, help="laid out as in docs/data.md")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--rounds", type=int, default=1, help="the median is reported")
+    parser.add_argument("--before", type=resolved, help="a checkout of other code, to time too")
+    parser.add_argument("--squad-hour", type=resolved, help="a run of that preset, for `search`")
     arguments = parser.parse_args()
     for part in arguments.only:
-        compare(arguments, part, parts[part](arguments))
+        if part == "search" and not arguments.squad_hour:
+            print("\nsearch is left out, as it needs --squad-hour RUN")
+        else:
+            compare(arguments, part, parts[part](arguments))

@@ -1,24 +1,29 @@
-"""One piece of timed work for each process, so that its peak memory is its own. speed.py runs and compares them.
+"""The work that speed.py times. Each piece has a process to itself, for its own peak memory.
 
 python -m benchmarks.workloads NAME JSON_OPTIONS prints one JSON object.
+
+seqco runs in a child process, in the checkout that `code` names, and as its docs tell a user to.
 """
 
 import json
 import random
 import resource
+import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from benchmarks.launch import Result, python
-from seqco import load
-from seqco.bart import EOS, PAD
+from seqco.bart import PAD
 from seqco.common.batching import chunks, pad
+from seqco.common.devices import mixed_precision
+from seqco.common.errors import one_line
 from seqco.common.reading.examples import Example
 from seqco.common.reading.reader import read_examples
 from seqco.common.training.batches import BatchSampler
@@ -26,7 +31,19 @@ from seqco.common.training.corpus import rough_length
 from seqco.weights.hub import fetch
 from seqco.weights.pretrained import read_tokenizer
 
-BASE, CNN = "facebook/bart-base", "facebook/bart-large-cnn"
+BASE = "facebook/bart-base"
+CNN = "facebook/bart-large-cnn"
+ARTICLES = 16
+QUESTIONS = 1024
+
+TIMED_CALL = """
+import importlib, json, sys, time
+package, model, load_options, method, texts, options = json.load(sys.stdin)
+loaded = importlib.import_module(package).load(model, **load_options)
+began = time.perf_counter()
+outputs = getattr(loaded, method)(texts, **options)
+print(json.dumps({"seconds": time.perf_counter() - began, "outputs": outputs}))
+"""
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:
@@ -39,33 +56,43 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
     return work(), now() - start
 
 
-def articles(data: str, count: int) -> list[str]:
-    return [example.source for example in read_examples(f"{data}/cnndm/test-200.jsonl")][:count]
+def timed_call(code: str, *call: Any) -> Result:
+    return json.loads(python("-c", TIMED_CALL, given=json.dumps(call), root=Path(code)))
 
 
-def decode_ours(data: str, device: str, count: int, precision: str) -> Result:
-    summarizer, texts = load(CNN, device=device, precision=precision), articles(data, count)
-    found, seconds = timed(lambda: summarizer.search(texts, batch_size=8))
-    return {"seconds": seconds, "tokens": [ranked[0][1] for ranked in found]}
+def articles(data: str, count: int = ARTICLES) -> list[str]:
+    examples = islice(read_examples(f"{data}/cnndm/test-200.jsonl"), count)
+    return [example.source for example in examples]
 
 
-def decode_transformers(data: str, device: str, count: int, batch: int) -> Result:
+def decode_ours(data: str, device: str, code: str, precision: str) -> Result:
+    loading = {"device": device, "precision": precision}
+    as_transformers = {"split_long": False, "whole_sentences": False, "min_length": 56}
+    return timed_call(code, "seqco", CNN, loading, "summarize", articles(data), as_transformers)
+
+
+def decode_transformers(data: str, device: str, batch: int) -> Result:
     from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
     tokenizer: Any = AutoTokenizer.from_pretrained(CNN)
-    model, texts = AutoModelForSeq2SeqLM.from_pretrained(CNN).to(device), articles(data, count)
+    model = AutoModelForSeq2SeqLM.from_pretrained(CNN).to(device)
+    texts = articles(data)
+    options = {"padding": True, "truncation": True, "max_length": 1024, "return_tensors": "pt"}
 
     def work() -> list[list[int]]:
         found: dict[str, list[int]] = {}
         for part in chunks(sorted(texts, key=len), batch):  # sorted, as ours are
-            inputs = tokenizer(
-                part, padding=True, truncation=True, max_length=1024, return_tensors="pt"
-            ).to(device)
-            found.update(zip(part, model.generate(**inputs)[:, 1:].tolist()))
-        return [found[text][: found[text].index(EOS) + 1] for text in texts]
+            inputs = tokenizer(part, **options).to(device)
+            found.update(zip(part, model.generate(**inputs).tolist()))
+        return [found[text] for text in texts]
 
-    tokens, seconds = timed(work)
-    return {"seconds": seconds, "tokens": tokens}
+    summaries, seconds = timed(work)
+    return {"seconds": seconds, "outputs": texts_of(summaries)}
+
+
+def texts_of(summaries: list[list[int]]) -> list[str]:
+    tokenizer = read_tokenizer(fetch(CNN))
+    return [one_line(tokenizer.decode(ids)) for ids in summaries]
 
 
 def convert_ctranslate2(data: str, device: str, folder: str) -> Result:
@@ -76,128 +103,134 @@ def convert_ctranslate2(data: str, device: str, folder: str) -> Result:
     return {}
 
 
-def decode_ctranslate2(data: str, device: str, count: int, folder: str, kind: str) -> Result:
+def decode_ctranslate2(data: str, device: str, folder: str) -> Result:
     from ctranslate2 import Translator
 
-    tokenizer, texts = read_tokenizer(fetch(CNN)), articles(data, count)
-    engine = Translator(
-        folder, device=device, compute_type=kind, intra_threads=torch.get_num_threads()
+    tokenizer = read_tokenizer(fetch(CNN))
+    threads = torch.get_num_threads()
+    engine = Translator(folder, device=device, compute_type="int8", intra_threads=threads)
+    sources = []
+    for text in articles(data):
+        sources.append([tokenizer.tokens[id] for id in tokenizer.encode(text, 1024)])
+    options = dict(
+        beam_size=4,
+        length_penalty=2.0,
+        no_repeat_ngram_size=3,
+        max_batch_size=8,
+        min_decoding_length=55,
+        max_decoding_length=141,
+        target_prefix=[["<s>"]] * len(sources),
     )
-    sources = [[tokenizer.tokens[n] for n in tokenizer.encode(text, 1024)] for text in texts]
-    options = {
-        "beam_size": 4,
-        "length_penalty": 2.0,
-        "no_repeat_ngram_size": 3,
-        "max_batch_size": 8,
-    }
-    options |= {"min_decoding_length": 55, "max_decoding_length": 141}
-    found, seconds = timed(
-        lambda: engine.translate_batch(sources, target_prefix=[["<s>"]] * count, **options)
-    )
-    return {
-        "seconds": seconds,
-        "tokens": [[*map(tokenizer.ids.get, one.hypotheses[0]), EOS] for one in found],
-    }
+    results, seconds = timed(lambda: engine.translate_batch(sources, **options))
+    summaries = []
+    for result in results:
+        summaries.append([tokenizer.ids[token] for token in result.hypotheses[0]])
+    return {"seconds": seconds, "outputs": texts_of(summaries)}
 
 
 def sampled(data: str, file: str, count: int) -> list[Example]:
     return random.Random(0).sample(list(read_examples(f"{data}/{file}")), count)
 
 
-def trained(trainer: Any, flags: list[str], skipped: int) -> Result:
-    """The real trainer's mean seconds for an update, after the first lines of its log."""
+def trained(code: str, words: list[str], skipped: int) -> Result:
+    """The real trainer's mean seconds for a step, after the first lines of its log."""
     with tempfile.TemporaryDirectory() as folder:
-        trainer.main(
-            [
-                *flags,
-                "--out",
-                folder,
-                "--valid-size",
-                "1",
-                "--max-length",
-                "8",
-                "--precision",
-                "fp32",
-            ]
-        )
-        size = json.loads(Path(folder, "config.json").read_text())["settings"]["batch_size"]
-        lines = list(map(json.loads, Path(folder, "log.jsonl").read_text().splitlines()))[skipped:]
-    return {"seconds": sum(size / line["examples_per_second"] for line in lines) / len(lines)}
+        python(*words, "--out", folder, "--valid-size", 1, "--max-length", 8, root=Path(code))
+        config = json.loads(Path(folder, "config.json").read_text())
+        lines = Path(folder, "log.jsonl").read_text().splitlines()[skipped:]
+    rates = [json.loads(line)["examples_per_second"] for line in lines]
+    size = config["settings"]["batch_size"]
+    return {"seconds": statistics.fmean(size / rate for rate in rates)}
 
 
-def update_ours(
-    data: str, device: str, file: str, updates: int, micro: int, pair: str = "none"
+def step_ours(
+    data: str,
+    device: str,
+    code: str,
+    file: str,
+    steps: int,
+    micro: int,
+    precision: str,
+    pair: str = "none",
 ) -> Result:
-    """On batches of 8. The first update, which allocates the optimiser's state, is not timed."""
-    import train_seqco
-
+    """On batches of 8. The first step, which allocates the optimiser's state, is not timed."""
+    flags = f"--preset cnndm --init {BASE} --contrast {pair} --device {device} --keep-overlap"
+    flags += f" --batch-size 8 --micro-batch-size {micro} --steps {steps + 1} --log-every 1"
+    # bart-base has not learnt to stop, so a sample is cut at a summary's usual length.
+    flags += f" --min-length 0 --sample-length 50 --sample-every 1 --precision {precision}"
     with tempfile.NamedTemporaryFile("w", suffix=".jsonl") as pairs:
-        pairs.write(
-            "\n".join(
-                json.dumps({"source": one.source, "target": one.targets[0]})
-                for one in sampled(data, file, 8 * (updates + 1))
-            )
-        )
+        for example in sampled(data, file, 8 * (steps + 1)):
+            print(json.dumps({"source": example.source, "target": example.targets[0]}), file=pairs)
         pairs.flush()
-        # bart-base has not learnt to stop, so a sample is cut at a summary's usual length.
-        flags = f"--preset cnndm --init {BASE} --contrast {pair} --batch-size 8 --micro-batch-size {micro} --min-length 0"
-        flags += f" --steps {updates + 1} --log-every 1 --sample-length 50 --sample-every 1 --keep-overlap --device {device}"
-        return trained(
-            train_seqco, [*flags.split(), "--train", pairs.name, "--valid", pairs.name], skipped=1
-        )
+        files = ["--train", pairs.name, "--valid", pairs.name]
+        return trained(code, ["train_seqco.py", *flags.split(), *files], skipped=1)
 
 
-def update_transformers(data: str, device: str, file: str, updates: int, micro: int) -> Result:
-    """On the batches of `update_ours`."""
+def step_transformers(
+    data: str, device: str, file: str, steps: int, micro: int, precision: str
+) -> Result:
+    """On the batches of `step_ours`."""
     from transformers import AutoModelForSeq2SeqLM
 
-    examples, encode = sampled(data, file, 8 * (updates + 1)), read_tokenizer(fetch(BASE)).encode
-    model = AutoModelForSeq2SeqLM.from_pretrained(
-        BASE, dropout=0.1, attention_dropout=0.1, activation_dropout=0.0
-    )
-    optimizer = torch.optim.AdamW(model.to(device).train().parameters(), lr=1e-5, fused=True)
-    batches = BatchSampler([rough_length(one.source) for one in examples], 8, seed=0)
+    examples = sampled(data, file, 8 * (steps + 1))
+    encode = read_tokenizer(fetch(BASE)).encode
+    dropouts = {"dropout": 0.1, "attention_dropout": 0.1, "activation_dropout": 0.0}
+    model = AutoModelForSeq2SeqLM.from_pretrained(BASE, **dropouts).to(device).train()
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
+    order = BatchSampler([rough_length(example.source) for example in examples], 8, seed=0)
+    autocast = mixed_precision(torch.device(device), precision)
 
-    def update(step: int) -> None:
-        batch = [
-            (encode(examples[n].source, 1024), encode(examples[n].targets[0]))
-            for n in batches.batch(step)
-        ]
-        for part in chunks(batch, micro):
-            x, y = pad([x for x, _ in part], PAD, device), pad([y for _, y in part], -100, device)
-            share = sum(len(y) for _, y in part) / sum(len(y) for _, y in batch)
-            (model(x, attention_mask=x != PAD, labels=y).loss * share).backward()
+    def train(step: int) -> None:
+        batch = [examples[index] for index in order.batch(step)]
+        pairs = [(encode(example.source, 1024), encode(example.targets[0])) for example in batch]
+        tokens = sum(len(y) for _, y in pairs)
+        for part in chunks(pairs, micro):
+            x = pad([x for x, _ in part], PAD, device)
+            y = pad([y for _, y in part], -100, device)
+            share = sum(len(y) for _, y in part) / tokens
+            with autocast:
+                loss = model(x, attention_mask=x != PAD, labels=y).loss
+            (loss * share).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 0.1)
         optimizer.step()
         optimizer.zero_grad()
 
-    update(1)
-    return {"seconds": timed(lambda: list(map(update, range(2, updates + 2))))[1] / updates}
+    train(1)
+    _, seconds = timed(lambda: [train(step) for step in range(2, steps + 2)])
+    return {"seconds": seconds / steps}
 
 
-def update_copynet(data: str, device: str, copy: str) -> Result:
-    """With no copying, the vocabulary is cut to the others' output layer, the costly part."""
-    import train_copynet
-
+def step_copynet(data: str, device: str, code: str, copy: str) -> Result:
     flags = f"--preset squad-cpu --copy {copy} --steps 120 --log-every 20 --device {device}"
-    flags += " --vocab-size 1000 --objective gold" * (copy == "none")
-    return trained(
-        train_copynet, [*flags.split(), "--train", f"{data}/squad/train-v1.1.json.gz"], skipped=2
-    )
+    flags += " --precision fp32"
+    if copy == "none":  # the vocabulary is cut to the others' output layer, the costly part
+        flags += " --vocab-size 1000 --objective gold"
+    files = ["--train", f"{data}/squad/train-v1.1.json.gz"]
+    return trained(code, ["train_copynet.py", *flags.split(), *files], skipped=2)
+
+
+def search_copynet(data: str, device: str, code: str, run: str) -> Result:
+    file = f"{data}/squad/nqg/dev.txt.shuffle.dev.source.txt"
+    examples = list(islice(read_examples(file, answers=True), QUESTIONS))
+    texts = [example.source for example in examples]
+    options = {"answers": [example.answer for example in examples], "tokenized": True}
+    return timed_call(code, "copynet", run, {"device": device}, "generate", texts, options)
 
 
 def whole_command(data: str, device: str, words: list[str]) -> Result:
-    began = time.perf_counter()
-    output = python(*words, given=articles(data, 1)[0])
-    return {"seconds": time.perf_counter() - began, "tokens": [output]}
+    [article] = articles(data, 1)
+    output, seconds = timed(lambda: python(*words, given=article))
+    return {"seconds": seconds, "outputs": [output]}
+
+
+def peak_gib() -> float:
+    """Of the main memory, even on a GPU. gpu_check.py measures a GPU's."""
+    own = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    childrens = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    unit = 1 if sys.platform == "darwin" else 1024  # bytes
+    return max(own, childrens) * unit / 2**30
 
 
 if __name__ == "__main__":
     result = globals()[sys.argv[1]](**json.loads(sys.argv[2]))
-    peak = max(
-        resource.getrusage(who).ru_maxrss
-        for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-    )
-    peak *= 1 if sys.platform == "darwin" else 1024
-    peak = torch.cuda.max_memory_allocated() if torch.cuda.is_initialized() else peak
-    print(json.dumps(result | {"gib": peak / 2**30}))
+    print(json.dumps(result | {"gib": peak_gib()}))

@@ -164,15 +164,22 @@ def next_actions(
     model: SeqCopyNet, vocabulary: Vocabulary, live: Sequence[Hypothesis], encoded: Encoded
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The log-probabilities of words, (R, V), and spans, (R, S, L), and the attention, (R, S)."""
-    device = encoded.mask.device
-    source = encoded.select(send([hypothesis.sentence for hypothesis in live], device))
-    memory, attention = read_last_action(model, vocabulary, live, source)
-    actions = model.actions(memory[:, None], attention[:, None], source)
-    return actions.generate[:, 0], actions.copy[:, 0], attention
+    memory, attention = read_last_action(model, vocabulary, live, encoded)
+
+    # The model can score T steps of a sentence at once. We give it the sentence's K hypotheses in
+    # their place, so that they share its work on the source.
+    sentences = torch.tensor([hypothesis.sentence for hypothesis in live])
+    sentences, row, counts = sentences.unique(return_inverse=True, return_counts=True)
+    first = counts.cumsum(dim=0) - counts  # of each sentence's hypotheses, which stand together
+    column = torch.arange(len(live)) - first[row]
+    grid = torch.zeros(len(sentences), int(counts.max()), dtype=torch.long)  # (B, K)
+    grid[row, column] = torch.arange(len(live))
+    actions = model.actions(memory[grid], attention[grid], encoded.select(sentences))
+    return actions.generate[row, column], actions.copy[row, column], attention
 
 
 def read_last_action(
-    model: SeqCopyNet, vocabulary: Vocabulary, live: Sequence[Hypothesis], source: Encoded
+    model: SeqCopyNet, vocabulary: Vocabulary, live: Sequence[Hypothesis], encoded: Encoded
 ) -> tuple[Tensor, Tensor]:
     """The poster's copy run: the decoder reads the words of each hypothesis's last action.
 
@@ -180,13 +187,13 @@ def read_last_action(
     """
     unread = [hypothesis.path[-1].words if hypothesis.path else (END_WORD,) for hypothesis in live]
     memory = torch.stack([hypothesis.memory for hypothesis in live]).float()
-    attention = torch.zeros_like(source.mask, dtype=torch.float)
+    attention = memory.new_zeros(len(live), encoded.mask.size(1))
     for offset in range(max(map(len, unread))):
         behind = [row for row, words in enumerate(unread) if offset < len(words)]
         rows = send(behind, memory.device)
         words = send(vocabulary.ids_of(unread[row][offset] for row in behind), memory.device)
-        their_source = source.select(rows) if offset else source  # at first, every row is behind
-        memories, attentions = model.read(words[:, None], memory[rows], their_source)
+        sentences = send([live[row].sentence for row in behind], memory.device)
+        memories, attentions = model.read(words[:, None], memory[rows], encoded.select(sentences))
         memory[rows] = memories[:, 0].float()
         attention[rows] = attentions[:, 0]
     for hypothesis, its_memory in zip(live, memory):
