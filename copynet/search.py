@@ -21,7 +21,7 @@ from copynet.copying import SeqCopyNet
 from copynet.decoding import Decoding, Words
 from copynet.seq2seq import IMPOSSIBLE, Encoded
 from copynet.tokens import Source
-from copynet.vocabulary import CONTROL_WORDS, END, UNKNOWN, Vocabulary
+from copynet.vocabulary import CONTROL_WORDS, END, UNKNOWN, Vocabulary, mask_of, pad
 
 END_WORD = CONTROL_WORDS[END]
 UNKNOWN_WORD = CONTROL_WORDS[UNKNOWN]
@@ -41,7 +41,8 @@ class Hypothesis:
     log_prob: float  # summed over all the paths that have been found to write the words
     path: tuple[Action, ...]  # the likeliest of those
     path_log_prob: float
-    memory: Tensor  # the decoder's. Until `read_last_action` has run, that of its parent
+    memory: Tensor  # the decoder's
+    unread: Words  # the last of the words, which the decoder has yet to read into that memory
 
     def score(self, decoding: Decoding) -> float:
         return self.log_prob / len(self.words) ** decoding.length_penalty
@@ -120,7 +121,8 @@ def search(
     hasher = Hasher(output_words, [beam.tokens for beam in beams], longest, decoding.max_length)
     live = []
     for sentence, memory in enumerate(memories):
-        live.append(Hypothesis(sentence, (), hasher.starts[sentence], 0.0, (), 0.0, memory))
+        hash = hasher.starts[sentence]
+        live.append(Hypothesis(sentence, (), hash, 0.0, (), 0.0, memory, unread=(END_WORD,)))
 
     waiting: list[Candidates] = []
     parents: dict[int, list[Hypothesis]] = {}  # the live hypotheses of the last few lengths
@@ -164,28 +166,29 @@ def next_actions(
     model: SeqCopyNet, vocabulary: Vocabulary, live: Sequence[Hypothesis], encoded: Encoded
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The log-probabilities of words, (R, V), and spans, (R, S, L), and the attention, (R, S)."""
-    memory, attention = read_last_action(model, vocabulary, live, encoded)
+    memory, attention = catch_up(model, vocabulary, live, encoded)
 
     # The model can score T steps of a sentence at once. We give it the sentence's K hypotheses in
     # their place, so that they share its work on the source.
-    sentences = torch.tensor([hypothesis.sentence for hypothesis in live])
-    sentences, row, counts = sentences.unique(return_inverse=True, return_counts=True)
-    first = counts.cumsum(dim=0) - counts  # of each sentence's hypotheses, which stand together
-    column = torch.arange(len(live)) - first[row]
-    grid = torch.zeros(len(sentences), int(counts.max()), dtype=torch.long)  # (B, K)
-    grid[row, column] = torch.arange(len(live))
-    actions = model.actions(memory[grid], attention[grid], encoded.select(sentences))
-    return actions.generate[row, column], actions.copy[row, column], attention
+    rows_of: dict[int, list[int]] = {}
+    for row, hypothesis in enumerate(live):
+        rows_of.setdefault(hypothesis.sentence, []).append(row)
+    groups = list(rows_of.values())
+    rows = pad(groups, 0).to(memory.device)  # (B, K)
+    source = encoded.select(send(list(rows_of), memory.device))
+    actions = model.actions(memory[rows], attention[rows], source)
+    is_real = mask_of(groups)  # (B, K)
+    return actions.generate[is_real], actions.copy[is_real], attention
 
 
-def read_last_action(
+def catch_up(
     model: SeqCopyNet, vocabulary: Vocabulary, live: Sequence[Hypothesis], encoded: Encoded
 ) -> tuple[Tensor, Tensor]:
-    """The poster's copy run: the decoder reads the words of each hypothesis's last action.
+    """The poster's copy run: the decoder reads each hypothesis's unread words, one at a time.
 
     Returns its memory and its attention after the last of them.
     """
-    unread = [hypothesis.path[-1].words if hypothesis.path else (END_WORD,) for hypothesis in live]
+    unread = [hypothesis.unread for hypothesis in live]
     memory = torch.stack([hypothesis.memory for hypothesis in live]).float()
     attention = memory.new_zeros(len(live), encoded.mask.size(1))
     for offset in range(max(map(len, unread))):
@@ -198,6 +201,7 @@ def read_last_action(
         attention[rows] = attentions[:, 0]
     for hypothesis, its_memory in zip(live, memory):
         hypothesis.memory = its_memory
+        hypothesis.unread = ()
     return memory, attention
 
 
@@ -246,6 +250,7 @@ def fill_beams(
 ) -> None:
     for beam in beams:
         beam.start_length()
+    latest = {(parent.sentence, parent.words): parent for parent in parents[max(parents)]}
     for row in candidates.best_first():
         sentence, length, hash, log_prob, path_log_prob, word, position, size, parent_row = row
         beam = beams[sentence]
@@ -254,9 +259,12 @@ def fill_beams(
             action = beam.action(word, position, size)
             words = parent.words + action.words
             path = (*parent.path, action)
-            beam.offer(
-                Hypothesis(sentence, words, hash, log_prob, path, path_log_prob, parent.memory)
-            )
+            # If another hypothesis has all the words but the last, the decoder need read only that.
+            nearest = latest.get((sentence, words[:-1]), parent)
+            memory = nearest.memory
+            unread = words[len(nearest.words) :]
+            child = Hypothesis(sentence, words, hash, log_prob, path, path_log_prob, memory, unread)
+            beam.offer(child)
 
 
 # The poster's greedy decoding.
