@@ -47,6 +47,33 @@ def test_the_faster_kernels_run_and_give_the_same_logits_and_gradients(monkeypat
     assert len(asked) == 17  # each linear layer, and the output layer
 
 
+@pytest.mark.parametrize("bf16", [False, True])
+@pytest.mark.parametrize("use", ["embedding", "output layer", "both"])
+def test_the_tied_matrix_gets_torchs_gradient_step_after_step(use, bf16):
+    source, target = random_batch([9, 3], 60), random_batch([2, 6], 60)
+    losses = {
+        "embedding": lambda bart: bart.encode(source)[..., 0],
+        "output layer": lambda bart: bart.logits(torch.ones(3, 128)),
+        "both": lambda bart: bart(source, target),
+    }
+    found = []
+    for is_fast in (False, True):
+        torch.manual_seed(0)
+        bart = Bart(BartConfig(60, 128, 2, 8, 1, 1))
+        with faster_kernels(bart) if is_fast else nullcontext():
+            with torch.no_grad():
+                bart(source, target)
+            for _ in range(2):  # the gradients add up, and the matrix changes between them
+                with torch.autocast("cpu", enabled=bf16):
+                    loss = losses[use](bart).float().square().mean()
+                loss.backward()
+                with torch.no_grad():
+                    bart.embedding.mul_(0.5)
+        found.append(bart.embedding.grad)
+    assert found[0].abs().max() > 1e-3
+    torch.testing.assert_close(*found)
+
+
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.99])
 def test_dropout_drops_its_share_independently_and_keeps_the_mean(rate):
     torch.manual_seed(0)

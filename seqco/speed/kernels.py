@@ -4,7 +4,6 @@ Like autocast, `with faster_kernels(bart):` changes how torch computes, and not 
 to compute. Results differ only by rounding and by which values dropout draws.
 """
 
-import functools
 import math
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -14,8 +13,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from seqco.bart import Bart
-from seqco.speed.linear import linear
 from seqco.speed.swapping import Swapped
+from seqco.speed.tied import Tied
 
 WIDE = 128  # in a narrower model, or on a GPU, Python takes the time and arithmetic does not
 
@@ -27,23 +26,15 @@ def is_bound_by_cpu(bart: Bart) -> bool:
 def faster_kernels(bart: Bart) -> AbstractContextManager:
     if not is_bound_by_cpu(bart):
         return nullcontext()
+    tied = Tied(bart.embedding)
     return Swapped(
         {
-            F.linear: linear,
+            F.linear: tied.linear,
+            F.embedding: tied.embedding,
             F.dropout: dropout,
             F.scaled_dot_product_attention: attention,
-            F.embedding: functools.partial(embedding, bart.embedding),
         }
     )
-
-
-def embedding(tied: Tensor, input: Tensor, weight: Tensor, *args: Any, **options: Any) -> Tensor:
-    """A batch has few of the 50,000 tokens, so the gradient of their embedding is sparse.
-
-    Only the `tied` matrix may have one, as it is added to the output layer's dense gradient.
-    """
-    options["sparse"] = weight is tied
-    return F.embedding(input, weight, *args, **options)
 
 
 def dropout(input: Tensor, p: float, training: bool, inplace: bool) -> Tensor:
