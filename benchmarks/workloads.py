@@ -20,6 +20,7 @@ from typing import Any
 import torch
 
 from benchmarks.launch import Result, python
+from copynet.text.sources import encode_source
 from seqco.bart import PAD
 from seqco.common.batching import chunks, pad
 from seqco.common.devices import mixed_precision
@@ -174,7 +175,7 @@ def step_transformers(
 
     examples = sampled(data, file, 8 * (steps + 1))
     encode = read_tokenizer(fetch(BASE)).encode
-    dropouts = {"dropout": 0.1, "attention_dropout": 0.1, "activation_dropout": 0.0}
+    dropouts: dict[str, Any] = {"dropout": 0.1, "attention_dropout": 0.1, "activation_dropout": 0.0}
     model = AutoModelForSeq2SeqLM.from_pretrained(BASE, **dropouts).to(device).train()
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
     order = BatchSampler([rough_length(example.source) for example in examples], 8, seed=0)
@@ -196,7 +197,7 @@ def step_transformers(
         optimizer.zero_grad()
 
     train(1)
-    _, seconds = timed(lambda: [train(step) for step in range(2, steps + 2)])
+    _, seconds = timed(lambda: list(map(train, range(2, steps + 2))))
     return {"seconds": seconds / steps}
 
 
@@ -213,7 +214,8 @@ def search_copynet(data: str, device: str, code: str, run: str) -> Result:
     file = f"{data}/squad/nqg/dev.txt.shuffle.dev.source.txt"
     examples = list(islice(read_examples(file, answers=True), QUESTIONS))
     texts = [example.source for example in examples]
-    options = {"answers": [example.answer for example in examples], "tokenized": True}
+    answers = [" ".join(encode_source(example, 1000, True).answer) for example in examples]
+    options = {"answers": answers, "tokenized": True}
     return timed_call(code, "copynet", run, {"device": device}, "generate", texts, options)
 
 

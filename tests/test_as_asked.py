@@ -4,6 +4,7 @@ import csv
 import json
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pyarrow
@@ -15,10 +16,13 @@ from helpers import error_of, write
 from test_commands import MAINS, both, from_python
 from test_training import TRAINERS
 
+import train_seqco
+from seqco.bart import Bart, BartConfig
 from seqco.common import devices
 from seqco.common.reading.examples import Example
 from seqco.common.reading.reader import read_examples
 from seqco.common.scoring.scores import Scorer
+from seqco.common.stored.migration import migrate_config
 from seqco.common.training.parsing import parse_settings
 from seqco.common.training.settings import Training
 from seqco.common.training.splits import load_data
@@ -208,3 +212,43 @@ def test_the_limit_of_a_scored_text_holds_for_a_models_output():
     outputs = write(Path("outputs"), "a\n")
     for words in (["evaluate", "lead-1", path], ["score", outputs, path, "--against", "lead-1"]):
         assert "line 2: a scored text may have 3,000 words" in error_of(MAINS["seqco"], *words)
+
+
+@pytest.mark.parametrize(
+    "width, instructions, flags, is_bf16",
+    [
+        (528, {"avx512_bf16": True}, [], True),
+        (528, {"amx_bf16": True}, [], True),
+        (528, {"avx512_bf16": True}, ["--precision", "fp32"], False),
+        (528, {"avx512_f": True}, [], False),
+        (96, {"avx512_bf16": True}, [], False),
+    ],
+)
+def test_auto_trains_a_wide_model_in_bf16_and_scores_it_in_fp32(
+    tmp_path, monkeypatch, width, instructions, flags, is_bf16
+):
+    seen = set()
+
+    def logits(bart, decoded):
+        seen.add((torch.is_grad_enabled(), torch.is_autocast_enabled("cpu")))
+        with torch.autocast("cpu", enabled=False):
+            return decoded.float() @ bart.embedding.T
+
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: instructions)
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
+    monkeypatch.setattr(Bart, "logits", logits)
+    pairs = write(tmp_path / "x.csv", "text,summary\nIt is so.,So.\nIt is not.,No.\n")
+    small = f"--width {width} --layers 1 --steps 1 --contrast none --beam 1 --max-length 4"
+    words = [*small.split(), "--device", "cpu", "--train", pairs, "--out", str(tmp_path / "run")]
+    train_seqco.main([*words, *flags])
+    assert seen == {(True, is_bf16), (False, False)}
+
+
+def test_a_run_that_began_in_fp32_on_a_cpu_goes_on_in_fp32():
+    config = migrate_config({"format": 4, "kind": "seqco", "settings": {"precision": "auto"}})
+    settings = train_seqco.Settings(**config["settings"])
+    wide = Bart(BartConfig(5, 512, 2, 4, 1, 1))
+    with mock.patch("seqco.speed.precision.has_native_bf16", return_value=True):
+        assert train_seqco.training_precision(settings, wide, torch.device("cpu")) == "auto"
+        new = train_seqco.Settings()
+        assert train_seqco.training_precision(new, wide, torch.device("cpu")) == "bf16"

@@ -88,8 +88,9 @@ def test_a_run_of_format_1_keeps_a_short_source_and_a_cut_to_its_answer(kind, tm
 
 def test_a_run_whose_file_is_now_refused_or_read_differently_names_init(kind, expected):
     lines = Path("pairs.jsonl").read_text().splitlines()
-    for last in (lines[-1].replace('"target"', '"highlights"'), lines[0]):
-        write(Path("pairs.jsonl"), "\n".join([*lines[:-1], last]))
+    refused = [*lines[:-1], lines[-1].replace('"target"', '"highlights"')]
+    for changed in (refused, lines[::-1]):
+        write(Path("pairs.jsonl"), "\n".join(changed))
         assert f"--init {kind}" in error_of(TRAINERS[kind].main, "--out", kind, "--resume")
 
 

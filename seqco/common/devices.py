@@ -37,11 +37,17 @@ def choose_device(name: str) -> torch.device:
 def has_native_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
+    if device.type == "cpu" and torch.backends.mkldnn.is_available():
+        instructions = torch.cpu.get_capabilities()
+        return bool(instructions.get("avx512_bf16") or instructions.get("amx_bf16"))
     return False
 
 
 def mixed_precision(device: torch.device, precision: str) -> torch.autocast:
-    is_bf16 = precision == "bf16" or (precision == "auto" and has_native_bf16(device))
+    """Here "auto" is bf16 only on a GPU. On a CPU, the gain depends on the model."""
+    is_bf16 = precision == "bf16"
+    if precision == "auto" and device.type == "cuda":
+        is_bf16 = has_native_bf16(device)
     return torch.autocast(device.type, torch.bfloat16, enabled=is_bf16)
 
 

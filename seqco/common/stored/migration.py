@@ -27,7 +27,10 @@ def migrate_config(config: Stored) -> Stored:
         settings = settings_of_format_4(config["settings"], config["kind"])
         config = config | {"format": 4, "settings": settings, "left_out": []}
     if config["format"] == 4:
-        config = config | {"format": 5}
+        settings = dict(config["settings"])
+        if config["kind"] == "seqco":
+            settings["bf16_on_cpu"] = False
+        config = config | {"format": 5, "settings": settings}
     return config
 
 

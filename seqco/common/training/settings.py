@@ -37,7 +37,7 @@ class Training(Flags):
     resume: bool = flag(False, "continue the run in --out, or start it if there is none")
     device: str = flag("auto", "cpu, cuda, cuda:N or mps; auto takes a CUDA GPU if there is one")
     precision: Literal["auto", "fp32", "bf16"] = flag(
-        "auto", "auto trains in bf16 on a GPU that has it, and otherwise in fp32"
+        "auto", "auto trains in bf16 on a GPU that has it, and a wide BART on such a CPU too"
     )
     tensorboard: bool = flag(False, "write the log for TensorBoard too, in the run folder")
     log_every: int = flag(100, "the number of steps between lines of the log", low=1)
