@@ -3,7 +3,7 @@
 Each was stopped after update 40 of 44. KIND.json has what the code that wrote it generated, and the
 unbroken run's last four losses. Those of release-2-runs were stopped after update 4 of 8. They have
 dropout, sources that repeat, no --valid, and answers in sentences that today's splitter would end
-elsewhere.
+elsewhere. The paths in all of them were stored as typed, so that they resume in any folder.
 """
 
 import json
@@ -33,7 +33,7 @@ pytestmark = pytest.mark.parametrize("kind", ["seqco", "copynet"])
 PROTOCOL = {"seqco": {"min_length": 6}, "copynet": {"tidy": None}}
 
 
-@pytest.fixture(params=["format-1", "format-2", "format-3", "format-4"])
+@pytest.fixture(params=["format-1", "format-2", "format-3", "format-4", "format-5"])
 def expected(request, kind, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "tests" / request.param, tmp_path / "copy"))
     with open(f"{kind}.json") as file:
