@@ -60,6 +60,7 @@ MOST_CELLS = 2_000_000
 
 def train(settings: Settings, run: Run, device: torch.device) -> None:
     # 1. Read the data, and load or make a model. Some settings are measured from the data.
+    # A generator is the model with its vocabulary and its decoding settings.
     settings, generator, data, batcher = prepare(settings, run)
     autocast = mixed_precision(device, settings.precision)
 
@@ -85,7 +86,7 @@ def train(settings: Settings, run: Run, device: torch.device) -> None:
         batch = [data.train[index] for index in order.longest(settings.batch_size)]
         forward_backward(model, objective, batch, batcher, autocast)
         validator.try_out(generator, is_pretrained=bool(settings.init))
-    if run.owes_validation:
+    if run.owes_validation:  # it was stopped between a save and its validation
         validator.validate(generator, generator.pack(), run.step)
 
     # 4. Train.
@@ -97,7 +98,7 @@ def train(settings: Settings, run: Run, device: torch.device) -> None:
             torch.manual_seed(seed_from(settings.seed, step, distributed.rank()))
             loss = forward_backward(model, objective, batch, batcher, autocast)
             grad_norm = nn.utils.clip_grad_norm_(trained, settings.clip_norm).item()
-            rate = learning_rate(step, log.history(), schedule)
+            rate = learning_rate(step, log.validation_scores(), schedule)
             optimizer.param_groups[0]["lr"] = rate
             if math.isfinite(grad_norm):  # the same in every process, so all skip or none does
                 optimizer.step()
@@ -118,7 +119,7 @@ def train(settings: Settings, run: Run, device: torch.device) -> None:
             if validating:
                 validator.validate(generator, generator.pack(), step)
 
-    # 5. Set the result beside the start, and score the best checkpoint on the test set.
+    # 5. Print a fine-tuned model's scores before and after, and test the best checkpoint.
     if settings.init:
         log.print_outcome(baselines={})
     if data.test:
@@ -137,12 +138,15 @@ def forward_backward(
     batcher: "Batcher",
     autocast: torch.autocast,
 ) -> float:
-    """Leave the gradient of the whole batch's loss in every process. Returns the loss per word."""
+    """Leave the gradient of the whole batch's NLL per example in every process.
+
+    Returns the NLL per word, for the log.
+    """
     mine = distributed.shard(batch)
-    weight = 1
-    if not mine:  # run one example with a weight of 0, to join the others' backward pass
+    counts = 1  # or 0, if this process's examples are not to count
+    if not mine:  # it must still run one example, to join the others' backward pass
         mine = batch[:1]
-        weight = 0
+        counts = 0
     parts = batcher.micro_batches(mine)
 
     model.train()
@@ -152,13 +156,13 @@ def forward_backward(
         with distributed.gradient_sync(model, enabled=part is parts[-1]):
             with autocast:
                 actions = model(part.words, part.tags, part.mask, part.target.previous)
-            nll = weight * objective(actions, part.target).sum()
-            # A batch's targets are all short or all long. So a mean over its words would make
-            # the words of short targets count for more, and we take a mean over its examples.
+            nll = counts * objective(actions, part.target).sum()
+            # Batches are sorted by length. So a mean over a batch's words would make the words
+            # of short targets count for more, and we take a mean over its examples.
             loss = nll / len(batch)
             (loss * distributed.world_size()).backward()  # the processes average, and we want a sum
         total_nll += nll.detach()
-        total_words += weight * part.target_words
+        total_words += counts * part.target_words
     sums = distributed.all_sum({"nll": total_nll, "words": total_words})
     return sums["nll"] / sums["words"]
 
@@ -257,6 +261,7 @@ def prepare(settings: Settings, run: Run) -> tuple[Settings, Generator, Data, Ba
     elif settings.init:
         start = load_generator(settings.init)
         check_same_design(start.model.config, settings)
+    # A model that we start from decides the task. Without one, the data does.
     task = Task(start.reads_answers, list(start.vocabulary.tags)) if start else None
     task, data = read_task(settings, run, task)
 
@@ -272,10 +277,10 @@ def prepare(settings: Settings, run: Run) -> tuple[Settings, Generator, Data, Ba
     torch.manual_seed(settings.seed)
     if start is None:
         start = new_generator(data.train, task, settings, source_limit)
-    options = given(Options, settings)
+    options = given(Options, settings)  # --beam and the like, where they have a value
     options["show_spans"] = True
-    # The flag limits training. Afterwards the model reads all that memory allows.
-    if run.step:
+    # --max-source-length limits only training. The model that is saved can read longer sources.
+    if run.step:  # a resumed run has its limit already
         options["max_source_length"] = decoding.max_source_length
     else:
         options["max_source_length"] = max(source_limit, MOST_SOURCE_WORDS)

@@ -2,7 +2,8 @@
 
 There are hundreds for each sentence at each step, and few of them ever enter the beam. So they wait
 here as rows of tensors, and search.py makes a Python object of only those that do.
-Shapes: N candidates, R hypotheses, K the beam's size, S source words, L the longest span.
+Shapes: N candidates, B sentences, R hypotheses, K the beam's size, S source words, V words that can
+be generated, L the longest span.
 """
 
 import zlib
@@ -29,7 +30,7 @@ class Proposals(NamedTuple):
 
 
 def propose(generate: Tensor, copy: Tensor, attention: Tensor, beam: int) -> Proposals:
-    """Each hypothesis's K best words, of (R, V), and its K best spans, of (R, S, L)."""
+    """Each hypothesis's K best words in `generate`, (R, V), and spans in `copy`, (R, S, L)."""
     spans = copy.flatten(start_dim=1)  # (R, S * L)
     word_log_probs, words = generate.topk(min(beam, generate.size(1)))
     span_log_probs, span_indices = spans.topk(min(beam, spans.size(1)))
@@ -52,21 +53,28 @@ class Hasher:
     """
 
     def __init__(
-        self, vocabulary: Sequence[str], sources: Sequence[Sequence[str]], span: int, length: int
+        self,
+        vocabulary: Sequence[str],
+        sources: Sequence[Sequence[str]],
+        longest_copy: int,
+        max_length: int,
     ) -> None:
-        self.span = max(span, 1)
+        self.longest = max(longest_copy, 1)
         self.vocabulary = torch.tensor(numbers_of(vocabulary))
         numbers = pad([numbers_of(tokens) for tokens in sources], 0)  # (B, S)
-        self.spans = F.pad(numbers, (0, self.span - 1)).unfold(1, self.span, 1)  # (B, S, L)
+        padded = F.pad(numbers, (0, self.longest - 1))
+        # (B, S, L): at each start, the numbers of the L words from there on.
+        self.spans = padded.unfold(dimension=1, size=self.longest, step=1)
         generator = torch.Generator().manual_seed(0)
-        self.places = torch.randint(2**62, (length + 1 + self.span,), generator=generator)
+        self.places = torch.randint(2**62, (max_length + 1 + self.longest,), generator=generator)
         # Each sentence starts from a hash of its own, so that two sentences never merge.
-        self.starts = torch.randint(2**62, (len(sources),), generator=generator).tolist()
+        self.empty_hashes = torch.randint(2**62, (len(sources),), generator=generator).tolist()
 
     def added_by(self, actions: Proposals, sentence: Tensor, length: int) -> Tensor:
         """What each action adds to a hash, if it comes after `length` words."""
-        places = self.places[length : length + self.span]
-        of_spans = (self.spans * places).cumsum(dim=2)  # (B, S, L)
+        places = self.places[length : length + self.longest]
+        of_spans = (self.spans * places).cumsum(dim=2)  # (B, S, L): what each span adds
+        # We look every action up both as a copy and as a word, and then keep the right one.
         of_copies = of_spans[sentence, actions.position, actions.size - 1]
         of_words = self.vocabulary[actions.word] * places[0]
         return torch.where(actions.word == COPIED, of_copies, of_words)
@@ -111,7 +119,7 @@ class Candidates(NamedTuple):
 def merge(tables: Sequence[Candidates]) -> Candidates:
     """One table, in which the candidates that have the same words have become one."""
     rows = Candidates(*[torch.cat(columns) for columns in zip(*tables)])
-    rows = rows.where(rows.log_prob > IMPOSSIBLE / 2)
+    rows = rows.where(rows.log_prob > IMPOSSIBLE / 2)  # it is finite, and sums move it a little
     hashes, group = rows.hash.unique(return_inverse=True)  # `group` numbers the different hashes
 
     # Each group keeps the row that has its likeliest path.
@@ -119,8 +127,9 @@ def merge(tables: Sequence[Candidates]) -> Candidates:
     best_path = none_yet.scatter_reduce(0, group, rows.path_log_prob, reduce="amax")
     is_best = rows.path_log_prob == best_path[group]
     best_rows = is_best.nonzero()[:, 0]
-    first = torch.full_like(hashes, len(group))
-    first = first.scatter_reduce(0, group[best_rows], best_rows, reduce="amin")
+    # If several rows of a group tie, the first of them is kept.
+    past_the_end = torch.full_like(hashes, len(group))
+    first = past_the_end.scatter_reduce(0, group[best_rows], best_rows, reduce="amin")
 
     # And it gets the sum of the group's probabilities. They are taken relative to that path's.
     shares = (rows.log_prob - best_path[group]).exp()

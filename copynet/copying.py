@@ -1,6 +1,7 @@
 """SeqCopyNet (Zhou et al. 2018): at each step, generate a word or copy a whole span of the source.
 
-Comments give the poster's symbols. Every probability is held as its logarithm.
+Comments give the poster's symbols. Every probability is held as its logarithm, and that of 0 is
+IMPOSSIBLE, a large negative number.
 Shapes: B sentences, S source words, T steps, V words that can be generated, L words in the longest
 span. H is the hidden size, A the attention size and M the size of the decoder's memory.
 """
@@ -38,7 +39,7 @@ class SeqCopyNet(nn.Module):
         self.embedding = nn.Embedding(config.vocab_size, config.embedding_size)
         # With torch's spread of 1, a rare word's vector would stay mostly noise.
         nn.init.normal_(self.embedding.weight, std=0.2)
-        self.dropout = nn.Dropout(0.0)
+        self.dropout = nn.Dropout(0.0)  # `set_dropout` sets the rate
         self.encoder = Encoder(config)
         self.decoder = Decoder(config)
         self.readout = Readout(config)
@@ -61,13 +62,16 @@ class SeqCopyNet(nn.Module):
         return self.actions(memory, attention, source)
 
     def encode(self, words: Tensor, tags: Tensor, mask: Tensor) -> tuple[Encoded, Tensor]:
-        """The encoded (B, S) source, and the decoder's first memory."""
+        """The encoded (B, S) source, and the decoder's first memory.
+
+        `tags` has each word's features, such as being in the answer. `mask` is True at real words.
+        """
         states, sentence = self.encoder(self.embed(words), tags, mask)
-        keys = self.decoder.attention.key(states)
+        keys = self.decoder.attention.key(states)  # once here, for every step to use
         return Encoded(states, keys, mask), self.decoder.start(sentence)
 
     def read(self, words: Tensor, memory: Tensor, source: Encoded) -> tuple[Tensor, Tensor]:
-        """The decoder's memory m_t after each of (B, T) words, and its attention."""
+        """The decoder's memory m_t after each of (B, T) words, and the log of its attention."""
         return self.decoder(self.embed(words), memory, source)
 
     def actions(self, memory: Tensor, attention: Tensor, source: Encoded) -> Actions:
@@ -84,6 +88,7 @@ class SeqCopyNet(nn.Module):
         return self.dropout(self.embedding(words))
 
     def set_dropout(self, rate: float, readout_only: bool) -> None:
+        """NQG and SEASS drop only in the readout. Our small presets drop embeddings and memory."""
         self.readout.dropout.p = rate if readout_only else 0.0
         self.dropout.p = 0.0 if readout_only else rate
 
@@ -128,7 +133,10 @@ class SpanCopier(nn.Module):
 
 
 def span_log_probs(start: Tensor, end: Tensor, longest: int) -> Tensor:
-    """(B, T, S, L): P(start) P(end | start). We normalise the end over the L places it may take."""
+    """(B, T, S, L): P(start) P(end | start).
+
+    The ends have the same scores for every start. A start only decides which L of them compete.
+    """
     padded = F.pad(end, (0, longest - 1), value=IMPOSSIBLE)  # no span ends after the last word
     ends = padded.unfold(dimension=2, size=longest, step=1)  # (B, T, S, L): [i, l] is end[i + l]
     return start[..., None] + ends.log_softmax(dim=-1)
@@ -143,7 +151,7 @@ class WordCopier(nn.Module):
         self.gate = nn.Linear(2 * config.hidden_size, 1)
 
     def forward(self, memory: Tensor, attention: Tensor, source: Encoded) -> tuple[Tensor, Tensor]:
-        state_and_context = memory[..., self.embedding_size :]  # [s_t; c_t]
+        state_and_context = memory[..., self.embedding_size :]  # m_t = [y_{t-1}; s_t; c_t]
         spans = attention[..., None]  # (B, T, S, 1): every span has one word
         return self.gate(state_and_context), spans
 

@@ -22,7 +22,8 @@ def marginal_loss(actions: Actions, target: Target) -> Tensor:
     """(B,): the negative log-probability of each target, which is -log R_0."""
     matches = matching_spans(target.same, target.longest)  # (B, T, S, L)
 
-    # The log-probability of generating the right word. "unknown" is right only if no copy is.
+    # The log-probability of generating the right word. If that is outside the output layer and
+    # can be copied, then generating UNKNOWN in its place does not count.
     generate = actions.generate.gather(dim=2, index=target.words[..., None])  # (B, T, 1)
     can_copy = matches.flatten(start_dim=2).any(dim=2)  # (B, T)
     must_copy = (target.words == UNKNOWN) & can_copy
@@ -33,8 +34,9 @@ def marginal_loss(actions: Actions, target: Target) -> Tensor:
     copy = right_copies.logsumexp(dim=2)  # (B, T, L)
 
     # From the last step to the first. At step t, `later` is log R_{t+1}, ..., log R_{t+L+1}.
+    # Its last column is a spare, so that it has one even for a model that cannot copy.
     sentences, steps, longest = copy.shape
-    later = generate.new_zeros(sentences, longest + 1)
+    later = generate.new_zeros(sentences, longest + 1)  # past the end R is 1, so its log is 0
     for step in reversed(range(steps)):
         by_generating = generate[:, step] + later[:, :1]  # (B, 1)
         by_copying = copy[:, step] + later[:, :longest]  # (B, L)
@@ -45,12 +47,13 @@ def marginal_loss(actions: Actions, target: Target) -> Tensor:
 
 
 def matching_spans(same: Tensor, longest: int) -> Tensor:
-    """(B, T, S, L): whether copying a span at a step writes the right words."""
+    """(B, T, S, L): [b, t, i, l] says whether the l + 1 words from i equal the target's from t."""
     matches = same.new_zeros(*same.shape, longest)
     so_far = same  # (B, T, S): the spans of one word
     for extra_words in range(longest):
         matches[..., extra_words] = so_far
         # A span that is one word longer matches if its first word does, and the rest does too.
-        rest = F.pad(so_far[:, 1:, 1:], (0, 1, 0, 1))  # entry [t, i] is so_far[t + 1, i + 1]
+        # The rest starts one later in both the target and the source. Past their ends it is False.
+        rest = F.pad(so_far[:, 1:, 1:], (0, 1, 0, 1))
         so_far = same & rest
     return matches

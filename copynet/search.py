@@ -5,8 +5,8 @@ in order. At each length it takes the K best candidates that have exactly so man
 them. A new candidate then waits for its own length (candidates.py), and merges with any other that
 has the same words. With no pruning, the scores are therefore those of marginal.py.
 
-Shapes: R hypotheses of all sentences together, S source words, V words that can be generated, and
-L words in the longest span.
+Shapes: B sentences, R hypotheses of all the sentences together, S source words, V words that can be
+generated, and L words in the longest span.
 """
 
 from collections.abc import Sequence
@@ -71,8 +71,8 @@ class Beam:
         self.room = 0 if self.is_done else self.decoding.beam
 
     def offer(self, hypothesis: Hypothesis) -> None:
-        is_checked = self.decoding.beam == 1  # by `propose_greedily`
-        if not is_checked and not self.allows(hypothesis.words, hypothesis.path):
+        was_checked = self.decoding.beam == 1  # a greedy search proposes only what is allowed
+        if not was_checked and not self.allows(hypothesis.words, hypothesis.path):
             return
         self.room -= 1
         if hypothesis.words[-1] == END_WORD:
@@ -81,6 +81,10 @@ class Beam:
             self.live.append(hypothesis)
 
     def allows(self, words: Words, path: Sequence[Action]) -> bool:
+        """The settings may ban repeats, and a question that contains its own answer.
+
+        An unknown word is later replaced by a source word, so that spelling must pass too.
+        """
         if UNKNOWN_WORD in words and not self.decoding.allows(self.spell(path), self.answer):
             return False
         return self.decoding.allows(words, self.answer)
@@ -113,15 +117,15 @@ class Beam:
 def search(
     model: SeqCopyNet, vocabulary: Vocabulary, sources: Sequence[Source], decoding: Decoding
 ) -> list[list[Hypothesis]]:
-    """Each source's finished hypotheses, the best first. A beam of 1 is the poster's greedy one."""
+    """Each source's finished hypotheses, the best first. A beam of 1 decodes greedily."""
     encoded, memories = model.encode(*vocabulary.tensors(sources, model.embedding.weight.device))
     beams = [Beam(source, vocabulary, decoding) for source in sources]
     longest = model.config.longest_copy
     output_words = vocabulary.words[: vocabulary.output_size]
     hasher = Hasher(output_words, [beam.tokens for beam in beams], longest, decoding.max_length)
     live = []
-    for sentence, memory in enumerate(memories):
-        hash = hasher.starts[sentence]
+    for sentence, memory in enumerate(memories):  # the end symbol is the decoder's start word too
+        hash = hasher.empty_hashes[sentence]
         live.append(Hypothesis(sentence, (), hash, 0.0, (), 0.0, memory, unread=(END_WORD,)))
 
     waiting: list[Candidates] = []
@@ -168,8 +172,8 @@ def next_actions(
     """The log-probabilities of words, (R, V), and spans, (R, S, L), and the attention, (R, S)."""
     memory, attention = catch_up(model, vocabulary, live, encoded)
 
-    # The model can score T steps of a sentence at once. We give it the sentence's K hypotheses in
-    # their place, so that they share its work on the source.
+    # The model can score many steps of a sentence at once. We pass the sentence's K hypotheses as
+    # if they were K steps, so that they share its work on the source.
     rows_of: dict[int, list[int]] = {}
     for row, hypothesis in enumerate(live):
         rows_of.setdefault(hypothesis.sentence, []).append(row)
@@ -184,7 +188,7 @@ def next_actions(
 def catch_up(
     model: SeqCopyNet, vocabulary: Vocabulary, live: Sequence[Hypothesis], encoded: Encoded
 ) -> tuple[Tensor, Tensor]:
-    """The poster's copy run: the decoder reads each hypothesis's unread words, one at a time.
+    """The copy run: the decoder reads each hypothesis's unread words, one at a time.
 
     Returns its memory and its attention after the last of them.
     """
@@ -214,7 +218,7 @@ def constrain(generate: Tensor, copy: Tensor, length: int, decoding: Decoding) -
     """An output has from 1 to max_length words."""
     room = decoding.max_length - length
     copy[:, :, room:].fill_(IMPOSSIBLE)
-    if room == 0:
+    if room == 0:  # END is the first id, and the only word that may still come
         generate[:, END + 1 :].fill_(IMPOSSIBLE)
     if length == 0:
         generate[:, END].fill_(IMPOSSIBLE)
@@ -226,7 +230,7 @@ def constrain(generate: Tensor, copy: Tensor, length: int, decoding: Decoding) -
 def extend(live: Sequence[Hypothesis], actions: Proposals, hasher: Hasher) -> Candidates:
     """A candidate for each hypothesis with each of its actions."""
     length = len(live[0].words)
-    # Each of these is (R, 1), beside the (R, 2K) actions.
+    # Each of these is (R, 1), beside the (R, 2K) actions: K words and K spans.
     sentence = torch.tensor([[parent.sentence] for parent in live])
     hash_so_far = torch.tensor([[parent.hash] for parent in live])
     log_prob = torch.tensor([[parent.log_prob] for parent in live], dtype=torch.double)
@@ -234,7 +238,7 @@ def extend(live: Sequence[Hypothesis], actions: Proposals, hasher: Hasher) -> Ca
     grid = Candidates(
         sentence=sentence,
         length=length + actions.size,
-        hash=hash_so_far + hasher.added_by(actions, sentence, length),
+        hash=hash_so_far + hasher.added_by(actions, sentence, length),  # it is a sum over words
         log_prob=log_prob + actions.log_prob,
         path_log_prob=path_log_prob + actions.log_prob,
         word=actions.word,
@@ -250,7 +254,7 @@ def fill_beams(
 ) -> None:
     for beam in beams:
         beam.start_length()
-    latest = {(parent.sentence, parent.words): parent for parent in parents[max(parents)]}
+    one_word_shorter = {(other.sentence, other.words): other for other in parents[max(parents)]}
     for row in candidates.best_first():
         sentence, length, hash, log_prob, path_log_prob, word, position, size, parent_row = row
         beam = beams[sentence]
@@ -259,8 +263,9 @@ def fill_beams(
             action = beam.action(word, position, size)
             words = parent.words + action.words
             path = (*parent.path, action)
-            # If another hypothesis has all the words but the last, the decoder need read only that.
-            nearest = latest.get((sentence, words[:-1]), parent)
+            # The decoder's memory depends on the words alone. So if any hypothesis has read all
+            # but the last of them, we can start from its memory in place of the parent's.
+            nearest = one_word_shorter.get((sentence, words[:-1]), parent)
             memory = nearest.memory
             unread = words[len(nearest.words) :]
             child = Hypothesis(sentence, words, hash, log_prob, path, path_log_prob, memory, unread)
@@ -285,7 +290,7 @@ def propose_greedily(
         for row, (log_prob, word, position, size) in enumerate(zip(*columns)):
             beam = beams[live[row].sentence]
             path = [*live[row].path, beam.action(word, position, size)]
-            is_possible = log_prob > IMPOSSIBLE / 2
+            is_possible = log_prob > IMPOSSIBLE / 2  # it is finite, and sums move it a little
             if is_possible and not beam.decoding.allows(beam.spell(path), beam.answer):
                 was_refused = True
                 if word == COPIED:

@@ -52,6 +52,7 @@ class SelectiveCopyNet(SeqCopyNet):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
+        # It brings the encoder's state at the place to the size of a word's embedding.
         self.place = nn.Linear(config.hidden_size, config.embedding_size, bias=False)
         self.preference = nn.Linear(config.memory_size, 3)  # one for each of `signs_of`
         self.form = None
@@ -74,24 +75,24 @@ class SelectiveCopyNet(SeqCopyNet):
         return source, memory
 
     def read(self, words: Tensor, memory: Tensor, source: Located) -> tuple[Tensor, Tensor]:
-        memory, place, written = self.parts(memory)
+        m_t, place, written = self.parts(memory)
         matches = find_in_source(words, source)  # (B, T, S)
-        places = follow(matches, place.detach().float())  # (B, T, S)
+        places = follow(matches, place)  # (B, T, S)
         is_in_source = matches.any(dim=2, keepdim=True)  # (B, T, 1)
-        found = places * is_in_source
+        found = places * is_in_source  # a word that the source lacks reads and counts nothing
 
         embedded = self.embed(words)
         selective_read = self.place(found @ source.states)  # the encoder's state at the place
-        memory, attention = self.decoder(embedded + selective_read, memory, source)
-        written = written.detach()[:, None] + found.cumsum(dim=1)  # (B, T, S)
-        return torch.cat([memory, places, written], dim=-1), attention
+        m_t, attention = self.decoder(embedded + selective_read, m_t, source)
+        written = written[:, None] + found.cumsum(dim=1)  # (B, T, S)
+        return torch.cat([m_t, places, written], dim=-1), attention
 
     def actions(self, memory: Tensor, attention: Tensor, source: Located) -> Actions:
         """The poster's actions, with a bonus for each span. They are then normalised again."""
-        memory, place, written = self.parts(memory)
-        actions = super().actions(memory, attention, source)
-        signs = signs_of(place.detach().float(), written.detach().float(), source.origins)
-        preference = self.preference(memory).float()  # (B, T, 3): what each sign is worth now
+        m_t, place, written = self.parts(memory)
+        actions = super().actions(m_t, attention, source)
+        signs = signs_of(place, written, source.origins)
+        preference = self.preference(m_t).float()  # (B, T, 3): what each sign is worth now
         copy = add_bonus(actions.copy, signs * preference[:, :, None])
 
         all_words = actions.generate.logsumexp(dim=2)  # (B, T)
@@ -106,7 +107,10 @@ class SelectiveCopyNet(SeqCopyNet):
     def parts(self, memory: Tensor) -> tuple[Tensor, ...]:
         """m_t, place and written."""
         source_words = (memory.size(-1) - self.config.memory_size) // 2
-        return memory.split([self.config.memory_size, source_words, source_words], dim=-1)
+        sizes = [self.config.memory_size, source_words, source_words]
+        m_t, place, written = memory.split(sizes, dim=-1)
+        # Those two are not learnt. They only seem to need a gradient, from being joined to m_t.
+        return m_t, place.detach().float(), written.detach().float()
 
 
 def find_in_source(words: Tensor, source: Located) -> Tensor:
@@ -120,6 +124,7 @@ def follow(matches: Tensor, place: Tensor) -> Tensor:
     """(B, T, S): the place after each word. A word that the source lacks leaves it where it was."""
     places = []
     for word_matches in matches.unbind(dim=1):  # (B, S)
+        # If the source has the word twice, prefer the one that follows the last place.
         weights = word_matches * (1 + FOLLOWING * shift_right(place))
         total = weights.sum(dim=1, keepdim=True)
         place = torch.where(total > 0, weights / total, place)
@@ -133,20 +138,21 @@ def shift_right(place: Tensor) -> Tensor:
 
 def signs_of(place: Tensor, written: Tensor, origins: Tensor) -> Tensor:
     """(B, T, S, 3): three signs, each from 0 to 1, of whether a source word should be copied."""
-    is_next = shift_right(place)
-    is_ahead = place.cumsum(dim=2) - place
-    is_used = written.clamp(max=1)
+    is_next = shift_right(place)  # it comes right after the place
+    is_ahead = place.cumsum(dim=2) - place  # it comes anywhere after the place
+    is_used = written.clamp(max=1)  # it has been written already
     signs = torch.stack([is_next, is_ahead, is_used], dim=-1)
     return signs.take_along_dim(origins[:, None, :, None], dim=2)  # a base form has its origin's
 
 
 def add_bonus(copy: Tensor, bonus: Tensor) -> Tensor:
-    """A span gets the first two bonuses of its first word, and the third of each of its words."""
+    """A span is next or ahead if its first word is. Each of its words may have been used."""
     longest = copy.size(3)
-    if_used = F.pad(bonus[..., 2], (0, longest - 1))
-    of_each_word = if_used.unfold(dimension=2, size=longest, step=1)  # (B, T, S, L)
+    next_bonus, ahead_bonus, used_bonus = bonus.unbind(dim=3)  # each (B, T, S)
+    padded = F.pad(used_bonus, (0, longest - 1))
+    of_each_word = padded.unfold(dimension=2, size=longest, step=1)  # (B, T, S, L)
     of_all_words = of_each_word.cumsum(dim=3)
-    of_first_word = bonus[..., :2].sum(dim=3, keepdim=True)  # (B, T, S, 1)
+    of_first_word = (next_bonus + ahead_bonus)[..., None]  # (B, T, S, 1)
     return copy + of_first_word + of_all_words
 
 
@@ -167,6 +173,7 @@ class OpenVocabulary(Vocabulary):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The origins travel to the model as one more tag."""
         words, tags, mask = super().tensors(sources, device)
+        # An ordinary word is its own origin. `source.origins` has only those of the base forms.
         rows = [[*range(source.sentence_length), *source.origins] for source in sources]
         origins = pad(rows, 0).to(device)  # (B, S)
         return words, torch.cat([tags, origins[..., None]], dim=-1), mask

@@ -29,12 +29,13 @@ class Config:
     tag_counts: tuple[int, ...] = ()  # the number of different tags of each feature
     copy: Literal["span", "word", "none"] = "span"
     longest_span: int = 5
-    selective_gate: bool = False  # of the baseline SEASS
-    selective_read: bool = False  # our extension in selective.py
-    base_forms: bool = False  # our extension in text/forms.py
+    selective_gate: bool = False  # the baseline SEASS filters the encoder's states
+    selective_read: bool = False  # our decoder that keeps its place in the source: selective.py
+    base_forms: bool = False  # "walk" can be copied from "walked": text/forms.py
 
     @property
     def longest_copy(self) -> int:
+        """The most words that this kind of model can copy in one step."""
         longest = {"span": self.longest_span, "word": 1, "none": 0}
         return longest[self.copy]
 
@@ -70,8 +71,8 @@ class Encoder(nn.Module):
         # Under bf16 autocast, cuDNN would run a GRU in fp16, whose gradients underflow.
         with torch.autocast("cuda", enabled=False):
             rightward, _ = self.rightward(x)  # (B, S, H / 2)
-            backwards, _ = self.leftward(reverse(x, lengths))
-            leftward = reverse(backwards, lengths)  # (B, S, H / 2)
+            leftward_reversed, _ = self.leftward(reverse(x, lengths))
+            leftward = reverse(leftward_reversed, lengths)  # (B, S, H / 2)
         states = torch.cat([rightward, leftward], dim=-1)
 
         if self.selective_gate is not None:  # the whole sentence decides how much of a word passes
@@ -87,7 +88,7 @@ def reverse(x: Tensor, lengths: Tensor) -> Tensor:
     """Reverse each sentence of (B, S, ...). Its padding stays at the end, to be read last."""
     positions = torch.arange(x.size(1), device=x.device)  # (S,)
     mirrored = lengths[:, None] - 1 - positions  # (B, S), and negative at padding
-    mirrored = mirrored % x.size(1)  # which now points at padding
+    mirrored = mirrored % x.size(1)  # they wrap around: 3 words of 5 give 2 1 0 4 3
     return x.take_along_dim(mirrored[:, :, None], dim=1)
 
 
@@ -117,6 +118,7 @@ class Encoded(NamedTuple):
     mask: Tensor  # (B, S)
 
     def select(self, rows: Tensor) -> "Encoded":
+        """The sources at these indices of the batch."""
         parts = [part.index_select(dim=0, index=rows) for part in self]
         return Encoded(*parts)
 
@@ -140,7 +142,7 @@ class Decoder(nn.Module):
     def start(self, sentence: Tensor) -> Tensor:
         """m_0, (B, M), from the state of the sentence. Its word and its context are zeros."""
         state = self.initial(sentence).tanh()  # (B, H)
-        return F.pad(state, (self.embedding_size, self.hidden_size))
+        return F.pad(state, (self.embedding_size, self.hidden_size))  # [E zeros; state; H zeros]
 
     def forward(self, embedded: Tensor, memory: Tensor, source: Encoded) -> tuple[Tensor, Tensor]:
         """Read (B, T, E) words, starting from `memory`.
@@ -169,7 +171,7 @@ class Readout(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.hidden = nn.Linear(config.memory_size, config.hidden_size)
-        self.dropout = nn.Dropout(0.0)
+        self.dropout = nn.Dropout(0.0)  # `SeqCopyNet.set_dropout` sets the rate
         self.words = nn.Linear(config.hidden_size // 2, config.output_size)
 
     def forward(self, memory: Tensor) -> Tensor:

@@ -27,7 +27,10 @@ class GoldAction(NamedTuple):
 def gold_actions(
     source: Words, target: Words, can_generate: Sequence[bool], longest: int
 ) -> list[GoldAction]:
-    """From the left, copy the longest match. But generate a lone word if that is possible."""
+    """From the left, copy the longest match. But generate a one-word match if that is possible.
+
+    A word with no match is generated, as "unknown" if need be.
+    """
     actions = []
     step = 0
     while step < len(target):
@@ -70,8 +73,8 @@ class Target(NamedTuple):
     words: Tensor  # (B, T): the word to generate at each step, or UNKNOWN if it cannot be generated
     mask: Tensor  # (B, T)
     # The gold paths, with a column for each action.
-    generated: Tensor  # (2, actions): the sentence and step of each generated word
-    copied: Tensor  # (4, actions): the sentence, step, start and size of each copy
+    generated: Tensor  # (2, generated words): the sentence and step of each
+    copied: Tensor  # (4, copies): the sentence, step, start and size of each
     # For marginal.py.
     same: Tensor  # (B, T, S): True where the source has the step's word
     longest: int  # the most words in a copy
@@ -87,7 +90,7 @@ def gold_loss(actions: Actions, target: Target) -> Tensor:
     loss = loss.index_add(dim=0, index=sentence, source=-log_probs)
 
     sentence, step, start, size = target.copied
-    log_probs = actions.copy[sentence, step, start, size - 1]  # one for each copy
+    log_probs = actions.copy[sentence, step, start, size - 1]  # index 0 is a copy of one word
     return loss.index_add(dim=0, index=sentence, source=-log_probs)
 
 
@@ -100,13 +103,15 @@ def build_target(
 ) -> Target:
     rows = [[*vocabulary.ids_of(target), END] for target in targets]
     ids = pad(rows, END)  # (B, T)
+    # The decoder can read every word of the vocabulary, but generate only the first ones.
     words = torch.where(ids < vocabulary.output_size, ids, UNKNOWN)
     same = same_words(sources, targets)
 
-    # As in decoding, the decoder reads "unknown" for a word that no action can write.
-    can_copy = same.any(dim=2) & (longest > 0)  # (B, T)
+    # As in decoding, the decoder reads a word itself if that can be generated or copied, and
+    # otherwise it reads "unknown".
+    can_copy = same.any(dim=2) & (longest > 0)  # (B, T). A model that cannot copy has 0
     written = torch.where(can_copy, ids, words)
-    previous = F.pad(written[:, :-1], (1, 0), value=END)  # shifted right
+    previous = F.pad(written[:, :-1], (1, 0), value=END)  # shifted right. END is the start too
 
     can_generate = (words != UNKNOWN).tolist()
     generated = []

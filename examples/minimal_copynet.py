@@ -49,24 +49,25 @@ class SeqCopyNet(nn.Module):
         """The model's choices before each `written` word, and after the last."""
         ids = [self.vocabulary.ids_of(source) for source in sources]
         mask = mask_of(ids)  # (B, S)
-        no_tags = torch.empty(0)
-        states, sentence = self.encoder(
-            self.embedding(pad(ids, END)), no_tags, mask
-        )  # h, (B, S, H)
+        embedded = self.embedding(pad(ids, END))
+        no_tags = torch.empty(0)  # the toy's words have no features
+        states, sentence = self.encoder(embedded, no_tags, mask)  # h, (B, S, H), and one for all
         source = Encoded(states, self.decoder.attention.key(states), mask)
-        # The decoder reads every word, whether it was generated or copied.
+        # The decoder reads every word, whether it was generated or copied. Its memory at each
+        # step is m_t = [the last word; its own state; the attention's context].
         previous = pad([[END, *self.vocabulary.ids_of(words)] for words in written], END)
         memory, _ = self.decoder(self.embedding(previous), self.decoder.start(sentence), source)
 
         gate = self.gate(memory)[:, :, 0]  # (B, T): p_c = σ(gate) is the probability of copying
+        word = self.readout(memory)  # log P(word), (B, T, V)
         keys = self.pointer.key(states)  # (B, S, A)
-        start = self.pointer(self.start_query(memory).tanh(), keys, mask)  # α_s, (B, T, S)
+        start = self.pointer(self.start_query(memory).tanh(), keys, mask)  # log α_s, (B, T, S)
         # One GRU step turns "where did the span start?" into "where does it end?".
         context = start.exp() @ states  # c_s, (B, T, H)
         state = self.transducer_state(memory).tanh()  # cst, (B, T, A)
         end_query = self.transducer(context.flatten(0, 1), state.flatten(0, 1))  # q_e, (B * T, A)
-        end = self.pointer(end_query.view_as(state), keys, mask)  # α_e, (B, T, S)
-        return gate, self.readout(memory), start, end
+        end = self.pointer(end_query.view_as(state), keys, mask)  # log α_e, (B, T, S)
+        return gate, word, start, end
 
     def loss(self, sources: list[Words], targets: list[Words]) -> Tensor:
         """The negative log-probability of the actions that write each target, summed."""
@@ -74,12 +75,13 @@ class SeqCopyNet(nn.Module):
         log_probs = []
         for row, (source, target) in enumerate(zip(sources, targets)):
             ids = [*self.vocabulary.ids_of(target), END]
-            can_generate = [number != UNKNOWN for number in ids]
-            # The data has words, and not actions. This rule copies the longest match at each step.
+            can_generate = [word_id != UNKNOWN for word_id in ids]
+            # The data has words, and not actions. This rule copies the longest match, of `size`
+            # words from source[first], to target[step]. Or it generates, and the size is 0.
             for step, first, size in gold_actions(source, target, can_generate, LONGEST_SPAN):
                 if size == 0:  # p_g P(word)
                     log_probs += [F.logsigmoid(-gate[row, step]), word[row, step, ids[step]]]
-                else:  # p_c P(start) P(end), where the end is one of the next few words
+                else:  # p_c P(start) P(end), with the end normalised over the places it may take
                     ends = end[row, step, first : first + LONGEST_SPAN].log_softmax(dim=0)
                     log_probs += [F.logsigmoid(gate[row, step]), start[row, step, first]]
                     log_probs.append(ends[size - 1])

@@ -53,7 +53,7 @@ class SeqCo(nn.Module):
 
     def forward(self, x: Tensor, y: Tensor, gen: Tensor) -> Tensor:
         # Eq. 5, the usual loss: predict each token of the summary.
-        logits = self.online.bart(x, y)  # (B, J, V)
+        logits = self.online.bart(x, y)  # (B, J, V). BART shifts y right itself
         is_real = y != PAD
         nll = F.cross_entropy(logits[is_real], y[is_real], label_smoothing=0.1)
         # Eq. 12 and 14, SeqCo's loss: the summary and the sample should mean the same.
@@ -65,7 +65,8 @@ class SeqCo(nn.Module):
         offered = self.online(first)  # (B, I, D). Eq. 8
         wanted = self.target(second)  # (B, J, D)
         # Eq. 9. The texts differ in length, so each wanted vector attends over the offered ones.
-        rebuilt = self.align(wanted, offered, mask=(first != PAD)[:, None])  # (B, J, D)
+        may_be_seen = (first != PAD)[:, None]  # (B, 1, I)
+        rebuilt = self.align(wanted, offered, may_be_seen)  # (B, J, D)
         cosines = F.cosine_similarity(rebuilt, wanted, dim=-1)  # (B, J)
         is_real = second != PAD
         return (cosines * is_real).sum(dim=1) / is_real.sum(dim=1)  # Eq. 10
@@ -92,7 +93,7 @@ def tokens(texts: list[str], words: list[str]) -> Tensor:
 def main() -> None:
     stories = toy_splits()  # generated (document, summary) pairs
     all_text = " ".join(f"{document} {summary}" for document, summary in stories["train"])
-    words = ["<s>", "<pad>", "</s>", *sorted(set(all_text.split()))]
+    words = ["<s>", "<pad>", "</s>", *sorted(set(all_text.split()))]  # BOS, PAD, EOS, ...
 
     torch.manual_seed(0)
     config = BartConfig(
@@ -100,13 +101,14 @@ def main() -> None:
     )
     bart = Bart(config)
     seqco = SeqCo(bart)
-    optimizer = torch.optim.AdamW(seqco.parameters(), weight_decay=0)
+    optimizer = torch.optim.AdamW(seqco.parameters(), weight_decay=0)  # each step sets its rate
 
     for step in range(1, STEPS + 1):
         rows = torch.randint(len(stories["train"]), (BATCH_SIZE,))
         batch = [stories["train"][row] for row in rows]
         x = tokens([document for document, _ in batch], words)
         y = tokens([summary for _, summary in batch], words)
+        # One random number picks each word of a sample, so they limit its length too.
         gen = padded(sample(bart, x, noise=torch.rand(BATCH_SIZE, LONGEST_SUMMARY)))
 
         loss = seqco(x, y, gen)
@@ -119,14 +121,14 @@ def main() -> None:
         optimizer.zero_grad()
         seqco.update_target()
 
-        # A summary becomes similar to its own sample, but just as similar to another story's.
-        # That is collapse. The notebook looks into it, and seqco/negatives.py repairs it.
+        # Expect both similarities to rise together: the loss learns to make all texts alike. That
+        # is collapse. notebooks/seqco.ipynb looks into it, and seqco/negatives.py repairs it.
         if step % 50 == 0:
             own = seqco.similarity(y, gen).mean()
-            other = seqco.similarity(y, gen.roll(1, dims=0)).mean()
+            other = seqco.similarity(y, gen.roll(1, dims=0)).mean()  # its neighbour's sample
             print(f"step {step}: loss {loss:.2f}, own sample {own:.2f}, another's {other:.2f}")
 
-    decoding = Decoding(beam=2, max_length=LONGEST_SUMMARY + 3)  # two start tokens, and the end
+    decoding = Decoding(beam=2, max_length=LONGEST_SUMMARY + 3)  # with </s> <s>, and </s>
     for document, summary in stories["test"][:3]:
         [ids] = beam_search(bart, tokens([document], words), decoding)
         written = " ".join(words[token] for token in ids if token not in (BOS, EOS))

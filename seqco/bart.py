@@ -37,7 +37,7 @@ class Attention(nn.Module):
         self.key = nn.Linear(width, width)
         self.value = nn.Linear(width, width)
         self.output = nn.Linear(width, width)
-        self.dropout = nn.Dropout(0.0)  # `Bart.set_dropout` sets every rate
+        self.dropout = nn.Dropout(0.0)  # only for its rate, which `Bart.set_dropout` sets
 
     def forward(self, x: Tensor, context: Tensor, mask: Tensor) -> Tensor:
         """Each vector of `x`, (B, T, D), looks at the vectors of `context`, (B, S, D).
@@ -120,8 +120,8 @@ class Encoder(nn.Module):
         self.dropout = nn.Dropout(0.0)
         self.layers = nn.ModuleList(EncoderLayer(config) for _ in range(config.encoder_layers))
 
-    def forward(self, x: Tensor, positions: Tensor, mask: Tensor) -> Tensor:
-        x = x + F.embedding(POSITION_OFFSET + positions, self.positions)
+    def forward(self, x: Tensor, position_ids: Tensor, mask: Tensor) -> Tensor:
+        x = x + F.embedding(POSITION_OFFSET + position_ids, self.positions)
         x = self.dropout(self.norm(x))
         for layer in self.layers:
             x = layer(x, mask)
@@ -137,9 +137,9 @@ class Decoder(nn.Module):
         self.layers = nn.ModuleList(DecoderLayer(config) for _ in range(config.decoder_layers))
 
     def forward(
-        self, x: Tensor, positions: Tensor, mask: Tensor, encoded: Tensor, source_mask: Tensor
+        self, x: Tensor, position_ids: Tensor, mask: Tensor, encoded: Tensor, source_mask: Tensor
     ) -> Tensor:
-        x = x + F.embedding(POSITION_OFFSET + positions, self.positions)
+        x = x + F.embedding(POSITION_OFFSET + position_ids, self.positions)
         x = self.dropout(self.norm(x))
         for layer in self.layers:
             x = layer(x, mask, encoded, source_mask)
@@ -167,16 +167,19 @@ class Bart(nn.Module):
         """Eq. 1: (B, S) tokens to (B, S, D) states."""
         positions = torch.arange(source.size(1), device=source.device)
         is_real = source != PAD  # (B, S)
-        return self.encoder(self.embed(source), positions, is_real[:, None])
+        mask = is_real[:, None]  # (B, 1, S)
+        return self.encoder(self.embed(source), positions, mask)
 
     def decode(self, target: Tensor, encoded: Tensor, source_mask: Tensor) -> Tensor:
         """Eq. 2 and 3: (B, T, D) states. State t predicts target[:, t] from the tokens before."""
-        previous = F.pad(target[:, :-1], (1, 0), value=EOS)  # shifted right: BART starts from </s>
+        # Shift the target right. BART starts from </s>, so "<s> a b </s>" becomes "</s> <s> a b".
+        previous = F.pad(target[:, :-1], (1, 0), value=EOS)
         positions = torch.arange(target.size(1), device=target.device)
         causal = positions[:, None] >= positions  # (T, T): no position sees a later one
-        is_real = target != PAD  # (B, T)
-        mask = causal & is_real[:, None]  # (B, T, T)
-        return self.decoder(self.embed(previous), positions, mask, encoded, source_mask[:, None])
+        is_real = target != PAD  # (B, T). A state is padding if the token that it predicts is
+        mask = causal & is_real[:, None]  # (T, T) and (B, 1, T) give (B, T, T)
+        source_mask = source_mask[:, None]  # (B, 1, S)
+        return self.decoder(self.embed(previous), positions, mask, encoded, source_mask)
 
     def embed(self, tokens: Tensor) -> Tensor:
         x = F.embedding(tokens, self.embedding)
@@ -189,12 +192,13 @@ class Bart(nn.Module):
         return F.linear(decoded, self.embedding, self.logits_bias)
 
     def initialize(self) -> None:
-        """Draw BART's own matrices. A weight that you add keeps the start that you give it."""
+        """Give the matrices named here random values, and leave any that you add alone."""
         matrices = {"embedding", "positions", "query", "key", "value", "output", "up", "down"}
         for name, parameter in self.named_parameters():
             path = name.removesuffix(".weight").split(".")  # ["encoder", "layers", ..., "query"]
             if path[-1] in matrices:
-                std = 0.5 * parameter.size(1) ** -0.5  # 0.018 at bart-base's width
+                # About BART's 0.02 at its own width, and more in a narrower model.
+                std = 0.5 * parameter.size(1) ** -0.5
                 nn.init.normal_(parameter, std=std)
 
     def set_dropout(self, rate: float) -> None:

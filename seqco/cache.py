@@ -62,9 +62,10 @@ class Cache:
     The K hypotheses of a document go through the decoder as if they were K tokens of one text.
     So they share one memory, and the attention's mask, `ancestry`, shows each only its own past:
 
-        the memory    A  B | cat dog | sat ran      two hypotheses, after three steps
-        A cat sat     1  0 |  1   0  |  1   0
-        A dog ran     1  0 |  0   1  |  0   1       nothing continued B, whose keys just stay
+                      step 1    step 2    step 3
+        the memory    The One   cat dog   sat ran
+        The cat sat    1   0     1   0     1   0
+        The dog ran    1   0     0   1     0   1      nothing continued "One", whose keys just stay
 
     When a beam search drops or repeats a hypothesis, it copies a row of this mask and no keys.
     """
@@ -74,27 +75,30 @@ class Cache:
         self.encoded = self.encode(source)  # (B, S, D)
         self.source_mask = (source != PAD)[:, None]  # (B, 1, S)
         self.length = 0  # the steps taken so far
-        self.ancestry = self.source_mask.new_ones(len(source), hypotheses, 0)  # (B, K, length * K)
+        shape = (len(source), hypotheses, 0)  # (B, K, length * K)
+        self.ancestry = torch.empty(shape, dtype=torch.bool, device=source.device)
 
         self.decoder = twin_of(bart.decoder)  # so that `bart` itself stays as it is
         capacity = steps * hypotheses
-        layers: Any = bart.decoder.layers
+        layers: Any = bart.decoder.layers  # the type checker cannot tell what a ModuleList holds
+        # Each attention now calls a memory, and the memory calls the original method.
         for twin, layer in zip(self.decoder.layers, layers):
             twin.attention.keys_values = SummaryMemory(layer.attention.keys_values, capacity)
             twin.cross_attention.keys_values = SourceMemory(layer.cross_attention.keys_values)
 
     def encode(self, source: Tensor) -> Tensor:
+        """This and `should_continue` are methods so that speed/decoding.py can replace them."""
         return self.bart.encode(source)
 
     def step(self, tokens: Tensor) -> Tensor:
-        """Read one more token of each hypothesis, (B, K). Returns the next's logits, (B, K, V)."""
+        """Read a token of each hypothesis, (B, K). Returns the next token's logits, (B, K, V)."""
         documents, hypotheses = tokens.shape
         # Of the K new tokens, each hypothesis sees only its own.
         own_token = torch.eye(hypotheses, dtype=torch.bool, device=tokens.device)  # (K, K)
         own_token = own_token.expand(documents, -1, -1)  # (B, K, K)
         self.ancestry = torch.cat([self.ancestry, own_token], dim=2)
 
-        positions = torch.full_like(tokens, self.length)  # (B, K)
+        positions = torch.full_like(tokens, self.length)  # (B, K): all K are at the same position
         self.length += 1
         x = self.bart.embed(tokens)  # (B, K, D)
         decoded = self.decoder(x, positions, self.ancestry, self.encoded, self.source_mask)
@@ -111,6 +115,7 @@ class Cache:
 
 def twin_of(module: Any) -> Any:
     """A copy of a module and of all the modules in it, which shares their weights."""
-    twin = copy.copy(module)
+    twin = copy.copy(module)  # a shallow copy
+    # `_modules` is the dict in which torch keeps a module's parts.
     twin._modules = {name: twin_of(part) for name, part in module._modules.items()}
     return twin

@@ -2,7 +2,8 @@
 
 x is the document, y its gold summary, and `gen` (the paper's ŷ) a summary sampled from the model.
 The online network θ is the BART that is trained. The target network ξ is its moving average.
-Start at `SeqCo.forward`, which has the whole method.
+Start at `SeqCo.forward`, which computes the terms of the loss. The caller samples ŷ before it, and
+afterwards calls `loss` to weigh the terms, and `update_target` to move ξ.
 Shapes: B examples, I and J tokens in two texts, D width. A mask is True at real tokens.
 """
 
@@ -53,23 +54,25 @@ class SeqCo(nn.Module):
         self.bart = bart
         self.weights = dict(weights)
         self.label_smoothing = label_smoothing
-        self.pairs = [term for term in weights if term in PAIRS]
+        self.pairs = [term for term in weights if term in PAIRS]  # and not the terms that you add
         self.view_names = views_needed(weights)
         self.needs_samples = "gen" in self.view_names or "gen decoder" in self.view_names
         if weights:
             config = bart.config
+            # It holds the projection g, the target network's copy of g, and the similarity.
             self.contrast = SimilarityLoss(config.width, config.heads, similarity, momentum)
             self.target_bart = copy.deepcopy(bart).requires_grad_(False)
             if "y decoder" not in self.view_names:
                 del self.target_bart.decoder  # to save memory
-        self.train()
+        self.train()  # which turns the target network's dropout off
 
     def forward(
         self, x: Tensor, y: Tensor, gen: Tensor | None = None, target: Views | None = None
     ) -> dict[str, Tensor]:
         """Each term of Eq. 15, summed over the batch. The caller turns the sums into means.
 
-        A caller that has the target network's views already can pass them as `target`.
+        `gen` must be given if `needs_samples` is true. `target` is for training with negatives,
+        where the trainer has computed the target network's views beforehand.
         """
         encoded = self.bart.encode(x)  # Eq. 1
         decoded = self.bart.decode(y, encoded, x != PAD)  # Eq. 2 and 3
@@ -129,9 +132,11 @@ class SeqCo(nn.Module):
             views["y"] = encoder_view(bart, g, y)
         if "gen" in names and gen is not None:
             views["gen"] = encoder_view(bart, g, gen)
-        if "y decoder" in names and gen is not None:  # the decoder's two views go together
+        if "y decoder" in names or "gen decoder" in names:
             encoded = bart.encode(x)
+        if "y decoder" in names:
             views["y decoder"] = decoder_view(bart, g, y, encoded, x != PAD)
+        if "gen decoder" in names and gen is not None:
             views["gen decoder"] = decoder_view(bart, g, gen, encoded, x != PAD)
         return views
 
@@ -177,7 +182,7 @@ class SeqCo(nn.Module):
 
 
 def views_needed(terms: Collection[str]) -> list[str]:
-    """A pair needs its two views. A term that you add to `SeqCo.forward` gets all five, and ŷ."""
+    """A pair needs its two views. A term that you add to `SeqCo.forward` gets all five."""
     needed: set[str] = set()
     for term in terms:
         needed.update(PAIRS.get(term, VIEWS))
@@ -246,7 +251,8 @@ class AlignedCosine(nn.Module):
     def forward(self, online: View, target: View) -> Tensor:
         # The two texts differ in length. So each of the target's J vectors attends over the
         # online I vectors, which gives one vector to compare it with.
-        rebuilt = self.align(target.vectors, online.vectors, online.mask[:, None])  # (B, J, D)
+        mask = online.mask[:, None]  # (B, 1, I)
+        rebuilt = self.align(target.vectors, context=online.vectors, mask=mask)  # (B, J, D)
         rebuilt = rebuilt.float()  # in bf16, 1 - cosine would round to 0
         cosines = F.cosine_similarity(rebuilt, target.vectors, dim=-1)  # (B, J)
         total = (cosines * target.mask).sum(dim=1)

@@ -26,7 +26,7 @@ class SeqCoWithNegatives(SeqCo):
     def __init__(self, *arguments: Any, negatives: int = 7, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.negatives = negatives
-        start_aligned(self.similarity)
+        start_aligned(self.similarity)  # gives the attention of Eq. 9 other initial weights
 
     def pair_loss(self, pair: str, online: Views, target: Views) -> Tensor:
         """(B,), in place of Eq. 14."""
@@ -36,7 +36,7 @@ class SeqCoWithNegatives(SeqCo):
         return i_to_j + j_to_i
 
     def candidates(self, target: Views, name: str) -> list[View]:
-        if isinstance(target, PartOfBatch):
+        if isinstance(target, PartOfBatch):  # a micro-batch, explained below
             return candidates_for(target.rows, target.whole[name], self.negatives)
         rows = range(len(target[name].mask))
         return candidates_for(rows, target[name], self.negatives)
@@ -51,7 +51,10 @@ def pick_own(similarity: nn.Module, online: View, candidates: Sequence[View]) ->
 
 
 def candidates_for(rows: Sequence[int], batch: View, negatives: int) -> list[View]:
-    """1 + N views: these rows of a batch, then the rows one further on, and so on in a circle."""
+    """1 + N views: these rows of a batch, and then their neighbours.
+
+    In a batch of 3, the rows [0, 1] give the views of [0, 1], [1, 2] and [2, 0].
+    """
     size = len(batch.mask)
     own_rows = torch.tensor(rows, device=batch.mask.device)
     shifts = range(min(1 + negatives, size))
@@ -66,17 +69,18 @@ def select(view: View, rows: Tensor | list[int]) -> View:
 def start_aligned(similarity: nn.Module) -> None:
     """Make each token attend to the tokens that are like it, and pass their vectors on unchanged.
 
-    With random weights, vectors of length 1 give attention scores near 0. Eq. 9 then returns a
+    With random weights, our unit vectors give attention scores near 0. Eq. 9 then returns a
     text's mean vector, which is too blurred to tell apart stories that differ in a name.
     """
     if not isinstance(similarity, AlignedCosine):
         return
     align = similarity.align
     width = align.query.in_features
-    # A head sees 1 / heads of two vectors' cosine, and divides that by √(its width).
-    # This gain on the queries and on the keys brings the score back to cosine / TEMPERATURE.
+    # We want an attention score of about cosine / TEMPERATURE. A head has only its share of the
+    # dimensions, and so of the cosine, and it divides that by √(its width). The gain undoes both.
     head_width = width / align.heads
-    gain = (align.heads * head_width**0.5 / TEMPERATURE) ** 0.5
+    total_gain = align.heads * head_width**0.5 / TEMPERATURE
+    gain = total_gain**0.5  # for the queries and for the keys, which are multiplied
     set_to_identity(align.query, gain)
     set_to_identity(align.key, gain)
     set_to_identity(align.value, 1)
@@ -102,15 +106,19 @@ class PartOfBatch(Views):
 
 
 def join_views(parts: Sequence[Views], size: int, gather: Callable[[Tensor], Tensor]) -> Views:
-    """The views of a batch of `size`, from this process's `parts`. `gather` adds the others'."""
+    """The views of a whole batch of `size`, from this process's `parts` of it.
+
+    `gather` takes this process's rows, and returns those of all the processes.
+    """
     whole = {}
     for name in parts[0]:
         texts: list[Tensor] = []  # each (I, D), with zeros for its padding
         for part in parts:
             vectors, mask = part[name]
-            texts.extend(vectors * mask[:, :, None])
+            zero_padded = vectors * mask[:, :, None]
+            texts += zero_padded.unbind(dim=0)
         mine = pad_sequence(texts, batch_first=True)
-        vectors = gather(mine)[:size]  # (size, I, D)
+        vectors = gather(mine)[:size]  # (size, I, D). An idle process adds a spare row at the end
         whole[name] = View(vectors, mask=vectors.any(dim=-1))  # a real token's vector is never 0
     return whole
 
@@ -141,8 +149,8 @@ def separation(
     """How well the similarity tells a batch's texts apart.
 
     "matched" is a text's mean similarity to its own partner, and "mismatched" is that to its
-    neighbour's partner. After a collapse they are equal. "retrieval" is the share of the texts i
-    that are nearer to their own partner than to any other.
+    neighbour's partner. After a collapse they are equal. "retrieval" is the share of the texts in
+    `online_i` that are nearer to their own partner than to any other.
     """
     matched = similarity(online_i, target_j) + similarity(online_j, target_i)
     neighbour_i = roll(target_i)

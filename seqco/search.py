@@ -30,11 +30,12 @@ def sample(
     """
     documents, most_tokens = noise.shape
     cache = cache_type(bart, source, hypotheses=1, steps=1 + most_tokens)
-    # The decoder starts from </s>, and every summary starts with <s>, so nothing is drawn yet.
+    # The decoder starts from </s>. We ignore its first logits, as <s> always comes next.
     cache.step(source.new_full((documents, 1), EOS))
     token = source.new_full((documents,), BOS)
 
-    drawn = source.new_full((documents, most_tokens + 1), EOS)  # the last column stays </s>
+    # The extra column stays </s>, so that a summary that runs out of room still ends.
+    drawn = source.new_full((documents, most_tokens + 1), EOS)
     for position in range(most_tokens):
         logits = cache.step(token[:, None])[:, 0]  # (B, V)
         next_token = draw(logits.float(), noise[:, position])
@@ -50,9 +51,11 @@ def draw(logits: Tensor, noise: Tensor) -> Tensor:
     logits[:, BOS].fill_(-math.inf)
     logits[:, PAD].fill_(-math.inf)
     cumulative = logits.softmax(dim=-1).cumsum(dim=-1)  # (B, V)
-    threshold = noise[:, None] * cumulative[:, -1:]  # (B, 1). Rounding leaves the total off 1
+    total = cumulative[:, -1:]  # (B, 1). After rounding, it is not exactly 1
+    threshold = noise[:, None] * total
     token = torch.searchsorted(cumulative, threshold, right=True)[:, 0]
-    return token.clamp(EOS, logits.size(1) - 1)  # a real token, even if the logits are NaN
+    # A real token, even if the logits are NaN. The only ids below EOS are BOS and PAD.
+    return token.clamp(min=EOS, max=logits.size(1) - 1)
 
 
 def until_end(tokens: list[int]) -> list[int]:
@@ -103,10 +106,10 @@ def ranked_hypotheses(
         log_probs = constrain(log_probs, live.tokens, decoding, min_lengths)
         candidates, parents = extend(live, log_probs, 2 * beam)
         ends = candidates.tokens[:, :, -1] == EOS  # (B, 2K)
-        if length + 1 == decoding.max_length:
+        if length + 1 == decoding.max_length:  # out of room, so all end, with or without </s>
             ends.fill_(True)
 
-        # 2. A candidate that ends is set aside, but only if it is among the K best.
+        # 2. A candidate that ends is set aside, but only if it is among the first K.
         penalty = length**decoding.length_penalty  # or else the shortest would nearly always win
         final_scores = torch.where(ends, candidates.scores / penalty, -math.inf)  # (B, 2K)
         ended = Hypotheses(candidates.tokens[:, :beam], final_scores[:, :beam])
@@ -117,7 +120,8 @@ def ranked_hypotheses(
         scores, chosen = live_scores.topk(beam)  # (B, K)
         cache.follow(parents.gather(dim=1, index=chosen))
 
-        # 4. A document is done when its best live hypothesis would not enter the finished K.
+        # 4. A document is done if its best live hypothesis, ending now, would not enter the
+        #    finished K. That is transformers' rule, though a longer one could still have won.
         unfinished = can_improve(scores[:, 0] / penalty, finished.scores[:, -1], decoding)
         scores = torch.where(unfinished[:, None], scores, -math.inf)
         live = Hypotheses(pick(candidates.tokens, chosen), scores)
@@ -127,7 +131,7 @@ def ranked_hypotheses(
 
 
 def extend(live: Hypotheses, log_probs: Tensor, count: int) -> tuple[Hypotheses, Tensor]:
-    """The `count` best ways to add a token, and the hypothesis that each of them continues."""
+    """The `count` best ways to add a token, best first, and the hypothesis that each continues."""
     vocab_size = log_probs.size(2)
     totals = live.scores[:, :, None] + log_probs  # (B, K, V)
     scores, choices = totals.flatten(start_dim=1).topk(count)  # (B, count), out of K * V
@@ -156,7 +160,7 @@ def pick(tokens: Tensor, chosen: Tensor) -> Tensor:
 def can_improve(best_live: Tensor, worst_finished: Tensor, decoding: Decoding) -> Tensor:
     """(B,): whether each document's search should go on."""
     is_better = best_live > worst_finished
-    if decoding.early_stopping or decoding.beam == 1:
+    if decoding.early_stopping or decoding.beam == 1:  # a greedy search stops at its first </s>
         has_room = worst_finished.isneginf()  # fewer than K have finished
         return is_better & has_room
     return is_better
@@ -221,4 +225,5 @@ def ban_repeated_ngrams(log_probs: Tensor, tokens: Tensor, n: int) -> None:
     last_tokens = ngrams[..., -1]  # (B, K, N)
     would_repeat = (starts == ending[:, :, None]).all(dim=-1)  # (B, K, N)
     bans = torch.where(would_repeat, -math.inf, 0.0)
+    # A token may end several n-grams. By adding, a 0 from one cannot undo another's ban.
     log_probs.scatter_add_(dim=2, index=last_tokens, src=bans)

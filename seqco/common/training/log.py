@@ -82,13 +82,13 @@ class Log:
         self.start_scores = with_prefix("start/", scores)
         notice(f"before training: {listing(scores)}")
 
-    def history(self) -> list[float]:
+    def validation_scores(self) -> list[float]:
         """The metric at each validation so far."""
         name = f"valid/{self.metric}"
         return [line[name] for line in self.lines if name in line]
 
     def is_best(self, scores: Scores) -> bool:
-        return scores[self.metric] >= max(self.history(), default=0)
+        return scores[self.metric] >= max(self.validation_scores(), default=0)
 
     def record_validation(self, scores: Scores, sample: str) -> None:
         line = self.lines[-1]
