@@ -110,6 +110,7 @@ def subtitles(cues):
 
 
 DOCUMENTS = {
+    "coloured.txt": ("It is \x1b[1;32mdone\x1b[0m.", "It is done."),
     "letter.docx": (LETTER, "It ends on 1 May. We go. Moved."),
     "box.docx": (
         word_file(f"<w:p>{run('Out.')}<w:r>{BOX}<w:Fallback>{BOX}</w:Fallback></w:r></w:p>"),
@@ -256,5 +257,5 @@ def test_text_prints_what_a_model_gets(capsys):
     main(["text", write(Path("x.md"), "# No\nIt **rained**\nhard.\x1b\n\nIt hailed.")])
     assert capsys.readouterr().out == "It rained hard.\n\nIt hailed.\n"
     main(["text", write(Path("x.csv"), "text,summary\nIt rained.\x1b[0m,a\n")])
-    assert capsys.readouterr().out == "It rained.\ufffd[0m\n\n"
+    assert capsys.readouterr().out == "It rained.\ufffd\n\n"
     assert "does not exist" in error_of(main, "text", "absent.pdf")

@@ -35,7 +35,8 @@ READERS: dict[str, Callable[[TextFile], Prose]] = {
 # BART has hardly seen these. It read "four out of the ﬁve" as "six".
 LIGATURES = {ord(ligature): unicodedata.normalize("NFKC", ligature) for ligature in "ﬀﬁﬂﬃﬄﬅﬆĲĳ"}
 UNSEEN = re.compile(
-    r"""  [\x00-\x08\x0b-\x1f\x7f-\x9f]   # control characters, but for tabs and line breaks
+    r"""  \x1b \[ [0-9;]* m                 # a terminal's colours, as in a saved log
+        | [\x00-\x08\x0b-\x1f\x7f-\x9f]   # control characters, but for tabs and line breaks
         | [\xad\u200b\u2060\ufeff]        # soft hyphens, and spaces with no width
         | [\ue000-\uf8ff]                 # icons, which mean something only in their own font
         | [\ud800-\udfff\ufffe\uffff]     # what is no character
