@@ -96,9 +96,8 @@ def export(model: str, folder: Path, ignore_unsupported: bool) -> None:
         check(is_empty, f"{folder} exists and is not an empty folder; name a new one")
     summarizer = seqco.load(model, device="cpu", ignore_unsupported=ignore_unsupported)
     sources = sources_of_model(model)
-    signal.signal(
-        signal.SIGINT, signal.default_int_handler
-    )  # so that Ctrl-C removes half an export
+    # From here on Ctrl-C must raise, so that half an export is removed.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with replacing(folder) as partial:
         write_pretrained(partial, summarizer.bart, summarizer.tokenizer, summarizer.decoding)

@@ -252,7 +252,7 @@ class AlignedCosine(nn.Module):
         # The two texts differ in length. So each of the target's J vectors attends over the
         # online I vectors, which gives one vector to compare it with.
         mask = online.mask[:, None]  # (B, 1, I)
-        rebuilt = self.align(target.vectors, context=online.vectors, mask=mask)  # (B, J, D)
+        rebuilt = self.align(target.vectors, online.vectors, mask)  # (B, J, D). Queries come first
         rebuilt = rebuilt.float()  # in bf16, 1 - cosine would round to 0
         cosines = F.cosine_similarity(rebuilt, target.vectors, dim=-1)  # (B, J)
         total = (cosines * target.mask).sum(dim=1)

@@ -312,14 +312,8 @@ def test_two_trainers_cannot_share_a_folder(kind, words, tmp_path):
 
 @both
 def test_evaluate_counts_each_example_once(kind, runs, tmp_path, capsys):
-    flags = [
-        "evaluate",
-        runs[kind],
-        write_pairs(tmp_path / "pairs.jsonl", 2),
-        "--json",
-        "--device",
-        "cpu",
-    ]
+    pairs = write_pairs(tmp_path / "pairs.jsonl", 2)
+    flags = ["evaluate", runs[kind], pairs, "--json", "--device", "cpu", "--keep-overlap"]
     main = seqco_main if kind == "seqco" else copynet_main
     codes, printed = launch(main, flags, 3)
     main(flags)
@@ -328,7 +322,7 @@ def test_evaluate_counts_each_example_once(kind, runs, tmp_path, capsys):
 
 
 def gather_and_check(words):
-    with distributed.process_group("cpu"):
+    with distributed.process_group("cpu", "fp32"):
         for count in (1, 7):  # with 1, two processes have no share
             items = [torch.full((n + 1, 2), n + 1.0) for n in range(count)]
             found = distributed.unshard_vectors(

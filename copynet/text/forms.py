@@ -53,9 +53,9 @@ def with_base_forms(source: Source, known: Container[str]) -> Source:
     forms = []
     origins = []
     for position, word in enumerate(source.words):
-        base = (
-            base_form(word.token, known) if word.text.islower() else None
-        )  # a name keeps its form
+        if not word.text.islower():  # a name keeps its form
+            continue
+        base = base_form(word.token, known)
         if base:
             forms.append(Word(base, base))
             origins.append(position)

@@ -42,7 +42,8 @@ def dropout(input: Tensor, p: float, training: bool, inplace: bool) -> Tensor:
     if inplace or not training or not 0 < p < 1:
         return F.dropout(input, p, training, inplace)
     count = input.numel()
-    draws = torch.empty(count // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
+    draws = torch.empty(count // 4 + 1, dtype=torch.int64)
+    draws.random_(-(2**63), None)  # all 64 bits
     uniform = draws.view(torch.int16)[:count].view(input.shape)  # from -2**15 up to 2**15
     is_kept = uniform >= math.ceil(p * 2**16) - 2**15
     return (input * is_kept).mul_(1 / (1 - p))

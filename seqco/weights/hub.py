@@ -83,9 +83,8 @@ def download(hub: ModuleType, model: str, revision: str) -> Path:
     check(is_whole(folder), f"{cause}; name another model")
 
     if hub.try_to_load_from_cache(model, "config.json", revision=revision) != str(config):
-        hub.hf_hub_download(
-            model, "config.json", revision=revision
-        )  # now the cache learns the commit
+        # Only now does the cache learn that the revision means this commit.
+        hub.hf_hub_download(model, "config.json", revision=revision)
     return folder
 
 

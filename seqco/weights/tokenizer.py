@@ -198,9 +198,8 @@ def learn_tokenizer(texts: Iterable[str], size: int) -> Tokenizer:
     pairs = PairCounts(pieces)
 
     *first_tokens, mask = CONTROL_TOKENS  # as in BART, <mask> comes last
-    tokens = dict.fromkeys(
-        [*first_tokens, *BYTE_OF]
-    )  # an ordered set: two merges can spell one token
+    # An ordered set, as two merges can spell one token.
+    tokens = dict.fromkeys([*first_tokens, *BYTE_OF])
     merges = []
     while len(tokens) + 1 < size:
         pair = pairs.commonest()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from seqco.app.documents.folders import files_in, is_pipe, is_system_file, place_on_disk
+from seqco.app.documents.folders import Place, files_in, is_pipe, is_system_file, place_on_disk
 from seqco.app.documents.reader import check_no_markup
 from seqco.common.errors import UserError, check
 from seqco.common.reading.examples import Example, field_name, file_of
@@ -24,23 +24,18 @@ class Inputs:
         read: Callable[[str], Iterable[Example]],
         own_files: Sequence[Path],  # that this command writes
     ) -> None:
-        seen = {place_on_disk(file) for file in own_files} | {place_on_disk(STANDARD_OUTPUT)}
-        seen.discard(None)
+        outputs = {place_on_disk(file) for file in own_files}
+        outputs.add(place_on_disk(STANDARD_OUTPUT))
+        outputs.discard(None)
         named = [Path(name) for name in names or ["-"]]
-        paths = [path for path in named if place_on_disk(path) not in seen]
+        paths = [path for path in named if place_on_disk(path) not in outputs]
         check(paths, f"{' '.join(names)} is this command's own output; name another input")
         self.read = read
         self.is_pipe = any(is_pipe(path) for path in paths)
         is_one_folder = len(paths) == 1 and paths[0].is_dir()
         self.as_documents = documents or len(paths) > 1 or is_one_folder or is_document(paths[0])
         self.root = paths[0] if is_one_folder else None  # the names in the table start from it
-
-        if len(paths) > 1:  # a shell's * takes these too
-            paths = [path for path in paths if not is_system_file(path)]
-        seen.update(place_on_disk(path) for path in paths if path.is_file())
-        self.files = []
-        for path in paths:
-            self.files += files_in(path, seen) if path.is_dir() else [path]
+        self.files = all_files(paths, outputs)
 
     def __iter__(self) -> Iterator[Example]:
         for path in self.files:
@@ -51,6 +46,17 @@ class Inputs:
                 yield from (with_file_name(example, name) for example in self.read(str(path)))
             else:
                 yield Example("", place=str(path), record={"file": name}, unread=path)
+
+
+def all_files(paths: list[Path], outputs: set[Place]) -> list[Path]:
+    """Each folder gives way to its files, but for the outputs and those that are named too."""
+    if len(paths) > 1:  # a shell's * takes system files too
+        paths = [path for path in paths if not is_system_file(path)]
+    seen = outputs | {place_on_disk(path) for path in paths if path.is_file()}
+    files = []
+    for path in paths:
+        files += files_in(path, seen) if path.is_dir() else [path]
+    return files
 
 
 def with_file_name(example: Example, name: str) -> Example:

@@ -4,7 +4,7 @@ A PDF knows only where its lines stand. The steps here leave out what is printed
 and join the lines into paragraphs, across columns and pages.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Sequence
 from itertools import pairwise
 from statistics import median
@@ -79,7 +79,8 @@ def whole_lines(pieces: Iterable[Line]) -> list[Line]:
             has_gap = piece.left - before.right > 0.2 * max(before.size, piece.size)
             texts.append(" " + piece.text if has_gap else piece.text)
         longest = max(row, key=lambda piece: len(piece.text))
-        lines.append(longest._replace(text="".join(texts), left=row[0].left, right=row[-1].right))
+        text = "".join(texts)
+        lines.append(longest._replace(text=text, left=row[0].left, right=row[-1].right))
     return lines
 
 
@@ -101,18 +102,22 @@ def usual_size(lines: Iterable[Line]) -> float:
 
 def headers_and_footers(pages: Sequence[list[Line]]) -> set[Line]:
     """Lines at a page's edge that recur on a third of the pages, or that hold the page's number."""
-    edges = [line for page in pages for line in at_the_edges(page, EDGE_ROWS)]
-    pages_with = Counter(
-        pattern for pattern, _ in {(pattern_of(line), line.page) for line in edges}
-    )
+    edges = []
+    outermost = []
+    for page in pages:
+        edges += at_the_edges(page, EDGE_ROWS)
+        outermost += [line for line in at_the_edges(page, 1) if stands_apart(line, page)]
+
+    pages_with: dict[str, set[int]] = defaultdict(set)
+    for line in edges:
+        pages_with[pattern_of(line)].add(line.page)
     enough = max(2, len(pages) / 3)
-    recurring = {line for line in edges if pages_with[pattern_of(line)] >= enough}
+    recurring = {line for line in edges if len(pages_with[pattern_of(line)]) >= enough}
 
     # A header that names the chapter does not recur. But its number keeps step with the pages.
-    outermost = [
-        line for page in pages for line in at_the_edges(page, 1) if stands_apart(line, page)
-    ]
-    offsets = Counter(offset for line in outermost for offset in page_offsets(line))
+    offsets: Counter[int] = Counter()
+    for line in outermost:
+        offsets.update(page_offsets(line))
     in_step = {offset for offset, count in offsets.items() if count >= enough or offset == 0}
     return recurring | {line for line in outermost if page_offsets(line) & in_step}
 

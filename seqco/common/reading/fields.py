@@ -35,19 +35,13 @@ def choose_fields(sample: Sequence[Record], wanted: Wanted, place: str) -> Field
     present = [field_name(key) for key in sample[0]]
     listing = f"{place}: the fields are {listed(sample[0])}"
 
-    # A source whose usual partner is there too comes before any other.
-    usual = [name for name in FIELD_PAIRS if name in present and FIELD_PAIRS[name] in present]
-    usual = [name for name in usual or FIELD_PAIRS if name not in wanted.names("target")]
+    usual = [name for name in usual_sources(present) if name not in wanted.names("target")]
     source = first(choose("source", usual, present, wanted, listing))
     if source is None and wanted.needs_source:
         fix = "name yours with --source-field and --target-field (a table needs a header row)"
         raise UserError(f"{listing}; {fix}")
 
-    if source in FIELD_PAIRS and FIELD_PAIRS[source] in present:
-        usual = [FIELD_PAIRS[source]]
-    else:
-        usual = [name for name in FIELD_PAIRS.values() if name != source]
-    references = choose("target", usual, present, wanted, listing)
+    references = choose("target", usual_references(source, present), present, wanted, listing)
     if not references:
         references = choose("target", ["references"], present, wanted, listing)
 
@@ -59,6 +53,19 @@ def choose_fields(sample: Sequence[Record], wanted: Wanted, place: str) -> Field
     if wanted.needs_source and wanted.weigh_fields and source not in wanted.names("source"):
         check_source_is_text(fields, sample, listing)
     return fields
+
+
+def usual_sources(present: Sequence[str]) -> list[str]:
+    """Those whose usual partner is there too, or else all the usual names."""
+    paired = [name for name in FIELD_PAIRS if name in present and FIELD_PAIRS[name] in present]
+    return paired or list(FIELD_PAIRS)
+
+
+def usual_references(source: str | None, present: Sequence[str]) -> list[str]:
+    """The source's own partner if that is there, or else all the usual names."""
+    if source in FIELD_PAIRS and FIELD_PAIRS[source] in present:
+        return [FIELD_PAIRS[source]]
+    return [name for name in FIELD_PAIRS.values() if name != source]
 
 
 def choose(
