@@ -34,6 +34,23 @@ def test_a_pronoun_stays_with_the_sentence_before_it():
     assert condense(parts, parts, BYTES, 60) == " ".join(parts)
 
 
+@pytest.mark.parametrize(
+    "dependent",
+    [
+        "The firm sold a console later that year.",
+        "The following year, sales fell.",
+        "Two days later the firm closed.",
+        "It closed.",
+    ],
+)
+def test_a_sentence_that_refers_back_never_follows_a_stranger(dependent):
+    opening = "Shares were sold in 1986."
+    parts = [opening, f"In 2001 came a new system, after long and costly work. {dependent}"]
+    assert condense(parts, parts, BYTES, 70) == opening
+    assert condense(parts, parts, BYTES, 200) == " ".join(parts)
+    assert condense(parts, [opening, dependent], BYTES, 200) == opening
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_one_summary_never_passes_max_length(runs, seed):
     choose, model = random.Random(seed), seqco.load(runs["seqco"], device="cpu")

@@ -17,8 +17,15 @@ from seqco.common.reading.sentences import split_sentences
 from seqco.weights.tokenizer import Tokenizer
 
 WORD = regex.compile(r"\w+")
-# After another sentence than its own, such a sentence would speak of someone else.
-REFERS_BACK = regex.compile(r"\W*(?:He|She|They|It|His|Her|Their|Its|But)\b")
+# After another sentence than its own, such a sentence would speak of someone else, or another time.
+REFERS_BACK = regex.compile(
+    r"""
+      (?P<opening>   ^\W* (?:He|She|They|It|His|Her|Their|Its|But) \b )
+    | (?P<same_time> \b (?i:that|the\ same|the\ following|the\ next) \  (?:day|week|month|year) \b )
+    | (?P<offset>    \b (?:day|week|month|year)s? \  (?:later|earlier) \b )
+    """,
+    regex.VERBOSE,
+)
 LEAST_SUPPORT = 0.75  # the share of a sentence's words that its part must have
 
 
@@ -76,9 +83,8 @@ def sentences_of(
     sentences: list[Sentence] = []
     for number, (part, summary) in enumerate(zip(parts, summaries)):
         known = set(WORD.findall(part.lower()))
-        for text in standing_alone(summary):
-            words = WORD.findall(text.lower())
-            if words and sum(word in known for word in words) >= LEAST_SUPPORT * len(words):
+        for text in standing_alone(summary, is_first=number == 0):
+            if is_supported(text, known):
                 # A sentence has a space before it unless it comes first, which changes its tokens.
                 tokens = max(len(list(tokenizer.ids_in(start + text))) for start in ("", " "))
                 terms = frozenset(terms_of(text))
@@ -86,13 +92,23 @@ def sentences_of(
     return sentences
 
 
-def standing_alone(summary: str) -> list[str]:
-    """The summary's sentences. One that starts with a pronoun stays with the one before it."""
+def is_supported(text: str, known: set[str]) -> bool:
+    words = WORD.findall(text.lower())
+    found = sum(word in known for word in words)
+    return bool(words) and found >= LEAST_SUPPORT * len(words)
+
+
+def standing_alone(summary: str, is_first: bool) -> list[str]:
+    """The summary's sentences. One that refers back stays with the one before it.
+
+    If none is before it, it is dropped, as it would follow a sentence from another part.
+    """
     texts: list[str] = []
     for sentence in split_sentences(summary):
-        if texts and REFERS_BACK.match(sentence):
+        refers_back = REFERS_BACK.search(sentence)
+        if refers_back and texts:
             texts[-1] += " " + sentence
-        else:
+        elif is_first or not refers_back:
             texts.append(sentence)
     return texts
 
