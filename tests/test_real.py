@@ -57,6 +57,8 @@ def test_ids_equal_transformers_on_all_the_data(tokenizers, data):
 
     texts = set()
     for path in filter(lambda path: path.is_file(), data.rglob("*")):
+        if path.suffix in (".pdf", ".docx"):  # not text
+            continue
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         lines = [line for line in content.decode().split("\n") if line]
         texts.update(
