@@ -101,7 +101,11 @@ class SpanCopier(nn.Module):
         memory_size = config.memory_size
         size = config.attention_size
         self.longest = config.longest_span
-        self.gate = nn.Sequential(nn.Linear(memory_size, size), nn.Tanh(), nn.Linear(size, 1))  # G
+        self.gate = nn.Sequential(  # G
+            nn.Linear(memory_size, size),
+            nn.Tanh(),
+            nn.Linear(size, 1),
+        )
         self.start_query = nn.Linear(memory_size, size)  # W_s
         self.pointer = AdditiveAttention(size, config.hidden_size, size)  # for start and end alike
         self.transducer_state = nn.Linear(memory_size, size)  # W_e

@@ -30,7 +30,14 @@ IRREGULAR = dict(
     wore="wear",       wrote="write",
 )  # fmt: skip
 # Each ending, with what the base form has in its place.
-ENDINGS = (("ied", "y"), ("ies", "y"), ("ed", "e"), ("ed", ""), ("s", ""), ("es", ""))
+ENDINGS = (
+    ("ied", "y"),  # carried
+    ("ies", "y"),  # carries
+    ("ed", "e"),  # moved
+    ("ed", ""),  # walked
+    ("s", ""),  # walks
+    ("es", ""),  # passes
+)
 NOT_INFLECTED = ("ss", "us", "is", "need", "seed", "speed", "feed", "news", "does", "its")
 
 
