@@ -43,10 +43,10 @@ from seqco.common.devices import mixed_precision
 from seqco.common.errors import check, notice, one_line_errors
 from seqco.common.flags import flag_name, given
 from seqco.common.reading.examples import Example
-from seqco.common.training.batches import BatchSampler, seed_from
+from seqco.common.training.command_line import parse_settings
 from seqco.common.training.corpus import Corpus
 from seqco.common.training.data import report_cuts
-from seqco.common.training.parsing import parse_settings
+from seqco.common.training.order import BatchSampler, seed_from
 from seqco.common.training.runs import Run, open_run
 from seqco.common.training.splits import Data
 from seqco.common.training.stopping import stop_signals

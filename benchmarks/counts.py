@@ -16,7 +16,7 @@ import torch
 from seqco.bart import Bart, BartConfig
 from seqco.decoding import Decoding
 from seqco.search import ranked_hypotheses, sample
-from seqco.speed.decoding import FastCache
+from seqco.speed.fast_cache import FastCache
 
 STEPS = 64
 

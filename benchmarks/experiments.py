@@ -18,7 +18,7 @@ from typing import Any
 from benchmarks.launch import ROOT, Result, python, record, results
 from benchmarks.tables import write_tables
 from seqco.common.reading.reader import read_examples
-from seqco.common.scoring.scores import text_scorer
+from seqco.common.scoring.metrics import text_scorer
 
 # ---- The plan. A run is named TASK-SYSTEM-SEED.
 

@@ -12,7 +12,7 @@ import time
 import seqco
 from benchmarks.launch import record
 from seqco.common.reading.reader import read_examples
-from seqco.common.scoring.scores import text_scorer
+from seqco.common.scoring.metrics import text_scorer
 from seqco.settings import FOR_READERS, Options
 from seqco.summaries.condensing import condense
 

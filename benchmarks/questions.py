@@ -21,7 +21,7 @@ from copynet.text.forms import IRREGULAR
 from copynet.text.sources import encode_source
 from copynet.tokens import Source
 from seqco.app.commands.inputs import Inputs
-from seqco.app.documents.reader import loaded
+from seqco.app.documents.formats import loaded
 from seqco.common.reading.reader import read_examples
 
 

@@ -27,8 +27,8 @@ from seqco.common.devices import mixed_precision
 from seqco.common.errors import one_line
 from seqco.common.reading.examples import Example
 from seqco.common.reading.reader import read_examples
-from seqco.common.training.batches import BatchSampler
 from seqco.common.training.corpus import rough_length
+from seqco.common.training.order import BatchSampler
 from seqco.weights.hub import fetch
 from seqco.weights.pretrained import read_tokenizer
 

@@ -1,4 +1,4 @@
-"""SeqCopyNet's flags and presets. Those of both papers are in seqco/common/training/settings.py."""
+"""SeqCopyNet's flags and presets. The shared ones are in seqco/common/training/arguments.py."""
 
 import math
 from dataclasses import dataclass
@@ -9,10 +9,10 @@ import numpy as np
 from copynet.tokens import FEATURES, NQG_FEATURES
 from seqco.common.errors import check
 from seqco.common.flags import Flags, Values, flag
-from seqco.common.inference.options import Finishing
+from seqco.common.inference.finishing import Finishing
 from seqco.common.reading.options import Reading
 from seqco.common.reading.sentences import BOUNDARIES
-from seqco.common.training.settings import Training, steps_for
+from seqco.common.training.arguments import Training, steps_for
 
 # A GRU can read any length, so memory sets these limits.
 MOST_SOURCE_WORDS = 2000

@@ -19,7 +19,7 @@ import seqco
 from seqco.app.commands.dispatch import run_command
 from seqco.app.commands.paper import Paper
 from seqco.app.commands.parser import command_parser
-from seqco.app.documents.reader import UNSEEN, read_document
+from seqco.app.documents.formats import UNSEEN, read_document
 from seqco.common.errors import check, one_line_errors
 from seqco.common.files import replacing
 from seqco.common.flags import Parser, add_flags, given
@@ -27,7 +27,7 @@ from seqco.common.reading.examples import Example
 from seqco.common.reading.kinds import existing_paths, is_data
 from seqco.common.reading.options import Reading
 from seqco.common.reading.reader import read_examples
-from seqco.common.scoring.scores import Scorer, text_scorer
+from seqco.common.scoring.metrics import Scorer, text_scorer
 from seqco.common.stored.config import settings_of_run
 from seqco.common.stored.sources import save_sources, sources_of_model
 from seqco.settings import FOR_READERS, Loading, LongSources, Options, Overrides

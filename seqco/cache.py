@@ -87,7 +87,7 @@ class Cache:
             twin.cross_attention.keys_values = SourceMemory(layer.cross_attention.keys_values)
 
     def encode(self, source: Tensor) -> Tensor:
-        """This and `should_continue` are methods so that speed/decoding.py can replace them."""
+        """This and `should_continue` are methods so that speed/fast_cache.py can replace them."""
         return self.bart.encode(source)
 
     def step(self, tokens: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Decoding: sampling, for SeqCo's ŷ, and a beam search whose output equals that of transformers.
 
 Both run the decoder one token at a time through a `Cache` (cache.py). Their last argument lets a
-caller choose the faster subclass in speed/decoding.py.
+caller choose the faster subclass in speed/fast_cache.py.
 Shapes: B documents, K hypotheses for each, L tokens so far with the start token, V vocabulary.
 """
 

@@ -25,7 +25,7 @@ def no_curves(monkeypatch):
 def few_resamples(request, monkeypatch):
     """Only the tests of scores and of the docs' tables look at an interval closely."""
     if request.module.__name__ not in ("test_scores", "test_docs"):
-        monkeypatch.setattr("seqco.common.scoring.scores.RESAMPLES", 100)
+        monkeypatch.setattr("seqco.common.scoring.metrics.RESAMPLES", 100)
 
 
 @pytest.fixture(autouse=True)

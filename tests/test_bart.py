@@ -8,9 +8,9 @@ from helpers import our_copy, our_logits, random_batch, reference_bart, their_lo
 
 from seqco.bart import EOS, PAD, Attention, Bart, BartConfig
 from seqco.cache import Cache
-from seqco.speed.checkpointing import checkpoint_activations
-from seqco.speed.decoding import FastCache
+from seqco.speed.fast_cache import FastCache
 from seqco.speed.kernels import faster_kernels
+from seqco.speed.recomputing import checkpoint_activations
 from seqco.weights.names import their_name
 
 

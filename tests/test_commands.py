@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import resource
 import shutil
@@ -6,6 +7,7 @@ import signal
 import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -368,3 +370,40 @@ def test_ctrl_c_while_torch_is_imported(program, tmp_path):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     assert (done.returncode, done.stderr) == (130, b"")
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+@both
+def test_an_unknown_option_lists_the_known_ones(kind, runs):
+    with pytest.raises(ValueError, match="no option num_beams; the options are .*beam"):
+        from_python(kind, runs[kind])("a cat", num_beams=2)
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+def test_the_limit_of_a_scored_text_holds_for_a_models_output():
+    path = write(Path("x.csv"), f"text,summary\n{'word ' * 3001},a\n")
+    outputs = write(Path("outputs"), "a\n")
+    for words in (["evaluate", "lead-1", path], ["score", outputs, path, "--against", "lead-1"]):
+        assert "line 2: a scored text may have 3,000 words" in error_of(MAINS["seqco"], *words)
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+def test_export_fills_an_empty_folder_in_place(runs):
+    MAINS["seqco"](["export", runs["seqco"], "."])
+    assert "model.safetensors" in os.listdir(".") and not [
+        name for name in os.listdir("..") if "partial" in name
+    ]
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+def test_a_run_is_evaluated_with_the_rouge_that_it_was_validated_with(
+    runs, pairs, tmp_path, capsys
+):
+    config = json.loads(
+        (shutil.copytree(runs["seqco"], tmp_path / "run") / "config.json").read_text()
+    )
+    config["settings"]["limited_recall"] = True
+    write(tmp_path / "run/config.json", json.dumps(config))
+    for flags in ([], ["--no-limited-recall"]):
+        MAINS["seqco"](["evaluate", "run", pairs, "--keep-overlap", *flags])
+        assert ("limited-recall" in capsys.readouterr().out) == (not flags)

@@ -12,7 +12,7 @@ from test_training import TRAINERS
 
 from seqco.common.reading.examples import Example
 from seqco.common.scoring.seeds import difference_of, student
-from seqco.common.training.settings import Training
+from seqco.common.training.arguments import Training
 from seqco.common.training.splits import load_data
 
 

@@ -6,7 +6,7 @@ import torch
 from helpers import defined_in
 
 from copynet.copying import Actions, SeqCopyNet, span_log_probs
-from copynet.decoding import Decoding
+from copynet.decoding import Decoding, ngrams
 from copynet.marginal import marginal_loss
 from copynet.quiz.asker import Asker
 from copynet.search import search
@@ -238,3 +238,13 @@ def test_finished_hypotheses_are_ranked_by_the_length_penalty(penalty):
     [found] = search(build(), VOCABULARY, sources_of("a x c"), Decoding(50, penalty, max_length=3))
     scores = [one.log_prob / len(one.words) ** penalty for one in found]
     assert scores == sorted(scores, reverse=True) and len({len(one.words) for one in found}) == 3
+
+
+@pytest.mark.parametrize("copy", ["span", "word", "none"])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_beam_repeats_no_ngram_even_through_the_unknown_word(seed, copy):
+    generator = Asker(
+        build(seed, copy=copy), VOCABULARY, Decoding(4, 3, max_length=12, no_repeat_ngram=2), False
+    )
+    found = ngrams(tuple(generator.generate("a b a b x", tidy=False).lower().split()), 2)
+    assert len(set(found)) == len(found)

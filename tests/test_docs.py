@@ -14,7 +14,7 @@ import train_copynet
 import train_seqco
 from benchmarks.launch import RESULTS, results
 from benchmarks.tables import tables
-from seqco.common.training.parsing import trainer_parser
+from seqco.common.training.command_line import trainer_parser
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 PARSERS = {

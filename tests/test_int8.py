@@ -13,7 +13,7 @@ from seqco.__main__ import main
 from seqco.bart import PAD
 from seqco.decoding import Decoding
 from seqco.search import ranked_hypotheses
-from seqco.speed.decoding import FastCache
+from seqco.speed.fast_cache import FastCache
 from seqco.speed.int8 import int8_kernels, linear, pack, round_rows
 
 CAPABILITIES = dict(torch.cpu.get_capabilities())

@@ -6,10 +6,10 @@ import torch.nn.functional as F
 from helpers import our_logits, random_batch
 
 from seqco.bart import PAD, Bart, BartConfig
-from seqco.speed.batches import cut_into_runs
-from seqco.speed.decoding import FastCache
+from seqco.speed.fast_cache import FastCache
 from seqco.speed.kernels import attention, dropout, faster_kernels
 from seqco.speed.linear import linear
+from seqco.speed.padding import cut_into_runs
 
 
 @torch.no_grad()

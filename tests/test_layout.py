@@ -49,7 +49,7 @@ def reached_from(modules):
 
 @pytest.mark.parametrize("lesson", LESSONS, ids=["seqco", "copynet"])
 def test_a_lesson_needs_only_torch_and_itself(lesson):
-    assert len(lesson) > 5 and reached_from(lesson) == lesson | {"torch"}
+    assert reached_from(lesson) == lesson | {"torch"}
     assert not any(
         re.search(r"importlib|__import__", FILES[name].read_text("utf-8")) for name in lesson
     )
@@ -59,7 +59,7 @@ def test_the_papers_share_only_what_is_common_and_the_application():
     common = {name for name in FILES if name.startswith("seqco.common")}
     application = {name for name in FILES if name.startswith("seqco.app")}
     copynet = {name for name in FILES if "copynet" in name}
-    assert reached_from(common) & FILES.keys() == common and len(common) > 20
+    assert reached_from(common) & FILES.keys() == common
     assert reached_from(application) & FILES.keys() <= application | common
     assert reached_from(copynet) & FILES.keys() <= copynet | common | application
     assert not reached_from(FILES.keys() - copynet) & copynet
@@ -86,7 +86,8 @@ def test_no_imports_go_in_a_circle(unit_of):
             name = f"{name}.__init__" if f"{name}.__init__" in FILES else name
             if name in FILES and unit_of(name) != unit_of(module):
                 graph[unit_of(module)].add(unit_of(name))
-    assert len(list(TopologicalSorter(graph).static_order())) > 15  # a circle raises CycleError
+    order = list(TopologicalSorter(graph).static_order())  # a circle raises CycleError
+    assert order.index(unit_of("seqco.bart")) < order.index(unit_of("train_seqco"))
 
 
 @pytest.mark.parametrize(

@@ -2,17 +2,18 @@
 
 import json
 import os
+import random
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import TINY, error_of, write
+from helpers import TINY, error_of, read_log, write
 from test_commands import MAINS, both
 from test_training import TRAINERS
 
 from seqco.common.reading.examples import Example
 from seqco.common.stored.sources import fingerprints, merged
-from seqco.common.training.settings import Training
+from seqco.common.training.arguments import Training
 from seqco.common.training.splits import load_data
 
 pytestmark = pytest.mark.usefixtures("in_a_new_folder")
@@ -107,3 +108,85 @@ def test_validation_holds_out_only_what_the_start_never_saw():
     assert resumed.digests() == more.digests()
     with pytest.raises(ValueError, match="trained on every example.*give --valid"):
         load(NEW, NEW)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_held_out_source_takes_all_its_rows(seed):
+    choose = random.Random(seed)
+    spellings = [str, str.upper, lambda text: text.replace(" ", "\n ")]
+    sizes = [choose.randint(1, 6) for _ in range(30)] + [200] * (seed % 2)
+    examples = [
+        Example(choose.choice(spellings)(f"é {n}"), (str(n),))
+        for n, size in enumerate(sizes)
+        for _ in range(size)
+    ]
+    choose.shuffle(examples)
+    data = load_data(Training(train=("file",)), lambda _: examples)
+    assert not {one.targets for one in data.valid} & {one.targets for one in data.train}
+    assert (
+        sorted([*data.train, *data.valid]) == sorted(examples)
+        and 0 <= len(data.valid) - len(examples) // 10 < 6
+    )
+
+
+def test_a_paragraph_is_held_out_whole_and_one_source_is_an_error():
+    examples = [Example(f"p{n}", (f"{n} {part}",)) for n in range(20) for part in "abc"]
+    data = load_data(
+        Training(train=("x",)),
+        lambda _: examples,
+        None,
+        lambda one: one._replace(source=one.targets[0]),
+    )
+    assert len(data.valid) == 6 and len({one.source.split()[0] for one in data.valid}) == 2
+    with pytest.raises(ValueError, match="share one source.*--keep-overlap"):
+        load_data(Training(train=("x",)), lambda _: examples[:3])
+    assert (
+        len(load_data(Training(train=("x",), keep_overlap=True), lambda _: examples[:3]).valid) == 1
+    )
+
+
+def test_rows_that_share_a_source_with_validation_or_test_are_left_out_and_counted(capsys):
+    files = {"train": "a b c a d e", "valid": "A x", "test": "d z"}
+
+    def trained_on(**flags):
+        settings = Training(**dict(train=("train",), valid="valid", test="test") | flags)
+        data = load_data(
+            settings, lambda name: [Example(text, ("t",)) for text in files[name].split()]
+        )
+        return sorted(one.source for one in data.train)
+
+    assert (
+        trained_on() == ["b", "c", "e"]
+        and "left out 3 training examples" in capsys.readouterr().err
+    )
+    assert trained_on(keep_overlap=True) == list("aabcde")
+    with pytest.raises(ValueError, match="every training example.*--keep-overlap"):
+        trained_on(valid="train")
+    files["test"] = "d e"
+    with pytest.raises(ValueError, match="4 of the 6 training examples.*--keep-overlap"):
+        trained_on()
+
+
+@both
+def test_a_run_resumes_without_the_rows_that_it_left_out_and_is_never_scored_on_the_others(
+    kind, pairs, tmp_path
+):
+    lines = Path(pairs).read_text().splitlines(keepends=True)
+    first, last = (
+        write(tmp_path / "first.jsonl", "".join(lines[:4])),
+        write(tmp_path / "last.jsonl", lines[-1]),
+    )
+    main, words = (
+        TRAINERS[kind].main,
+        [*TINY[kind], "--no-keep-overlap", "--train", pairs, "--steps", "1", "--resume"],
+    )
+    main([*words, "--test", first, "--out", "a"])
+    assert json.loads(Path("a/config.json").read_text())["left_out"] == [3, 2, 1, 0]
+    assert "has trained on 1 sources" in error_of(main, *words, "--test", last, "--out", "a")
+    main([*words, "--test", write(tmp_path / "one.jsonl", lines[0]), "--out", "a", "--steps", "2"])
+    assert (
+        json.loads(Path("a/config.json").read_text())["left_out"] == [3, 2, 1, 0]
+        and len(read_log("a")) == 2
+    )
+    assert "was trained on" in error_of(MAINS[kind], "evaluate", "a", pairs)
+    MAINS[kind](["evaluate", "a", pairs, "--keep-overlap"])

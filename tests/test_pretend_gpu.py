@@ -107,7 +107,7 @@ def test_decoding_seldom_waits_and_finished_documents_change_no_other():
         from seqco.bart import Bart, BartConfig
         from seqco.decoding import Decoding
         from seqco.search import ranked_hypotheses, sample
-        from seqco.speed.decoding import FastCache
+        from seqco.speed.fast_cache import FastCache
 
         def decoded(bart, x, noise):
             found = ranked_hypotheses(bart, x, decoding, x.new_full((16,), 5), FastCache)

@@ -12,8 +12,8 @@ from copynet.quiz.picking import picks_in
 from copynet.search import Action
 from copynet.text.sources import encode_source
 from copynet.vocabulary import CONTROL_WORDS, Vocabulary
-from seqco.app.documents.plain import plain_prose
-from seqco.app.documents.reader import read_document
+from seqco.app.documents.formats import read_document
+from seqco.app.documents.wrapped import plain_prose
 from seqco.app.table.unsupported import unsupported
 from seqco.common.reading.examples import Example
 from seqco.common.reading.sentences import split_sentences

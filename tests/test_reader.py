@@ -1,21 +1,26 @@
 import csv
+import datetime
 import gzip
 import io
 import json
+from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pyarrow
 import pyarrow.parquet
 import pytest
-from helpers import pipe
+from helpers import error_of, pipe, rows_of, write
 from hypothesis import given
 from hypothesis import strategies as st
+from test_commands import MAINS
 
 from seqco.common.reading import lines
 from seqco.common.reading.examples import Example
 from seqco.common.reading.options import Reading
 from seqco.common.reading.reader import read_examples
+from seqco.common.training.arguments import Training
 from seqco.common.training.corpus import Corpus
-from seqco.common.training.settings import Training
 from seqco.common.training.splits import load_data
 
 PAIRS = [
@@ -297,3 +302,175 @@ def test_the_corpus_gives_back_what_it_took(source, target, start):
     corpus.append(Example("other", ("other",)))
     corpus.append(example)
     assert corpus[1] == example
+
+
+def pairs_in(name, content):
+    return [(one.source, *one.targets) for one in read_examples(write(Path(name), content))]
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+@pytest.mark.parametrize("title", ["", "Minutes of the council\t\t\r\n\t\t\r\n"])
+def test_excels_unicode_text_is_a_table(title):
+    text = f"{title}Date of meeting\ttext\tsummary\r\n3 May\tThe council met.\tIt met.\r\n"
+    assert pairs_in("x.txt", text.encode("utf-16")) == [("The council met.", "It met.")]
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+def test_tabbed_lines_with_no_known_name_are_an_error_that_names_both_readings(capsys):
+    path = write(Path("x.txt"), "Date of meeting\tBody\n3 May\tThe council met. Yes.\n")
+    told = error_of(MAINS["seqco"], "generate", "lead-1", path)
+    assert "--source-field" in told and "--lines" in told
+    MAINS["seqco"](["generate", "lead-1", path, "--source-field", "body"])
+    assert capsys.readouterr().out == "The council met.\n"
+
+
+STRAY = "The council met, and agreed.,Roads,\n"
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+@pytest.mark.parametrize(
+    ("rows", "line"),
+    [(STRAY, 2), (STRAY + "It met.,Met,\n", 2), ("It met.,Met,\n" + STRAY, 3)],
+)
+def test_a_stray_comma_is_an_error_with_its_line(rows, line):
+    with pytest.raises(ValueError, match=f"line {line}: 4 cells under 3 names"):
+        pairs_in("x.csv", "text,summary,notes\n" + rows)
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+@pytest.mark.parametrize("count", [1, 3])
+def test_an_extra_empty_cell_in_every_row_is_harmless(count):
+    assert (
+        pairs_in("x.csv", "text,summary\n" + "It met.,Met,\n" * count)
+        == [("It met.", "Met")] * count
+    )
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+@pytest.mark.parametrize(
+    ("later", "names"),
+    [
+        ({"text": "It met.", "highlights": "Met"}, "summary, and has highlights"),
+        ({"text": "It met.", "gist": "Met"}, "summary, and has gist"),
+        ({"text": "It met.", "summary": None, "highlights": "Met"}, "summary, and has highlights"),
+        ({"body": "It met.", "summary": "Met"}, "text, and has body"),
+    ],
+)
+def test_a_key_that_changes_is_an_error_with_its_line_and_both_keys(later, names):
+    records = [{"text": "It met.", "summary": "Met"}] * 12 + [later]
+    with pytest.raises(ValueError, match=f"line 13 has no field {names}"):
+        pairs_in("x.jsonl", "\n".join(map(json.dumps, records)))
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+def test_losing_most_of_a_file_is_an_error():
+    good = [Example(f"x{n}", ("y",)) for n in range(5)]
+    settings = replace(Training(), train=("file",))
+    assert (
+        len(load_data(settings, lambda _: good + [Example("x")] * 5 + [Example("")] * 9).train) == 4
+    )
+    with pytest.raises(ValueError, match="most of file cannot be used: 6 where the target"):
+        load_data(settings, lambda _: good + [Example("x")] * 6)
+    records = [
+        {"context": "Al ran.", "question": "Who?", "answers": one} for one in ([], [], [], "Al")
+    ]
+    path = write(Path("x.json"), json.dumps(records))
+    with pytest.raises(ValueError, match="3 of its 4 questions have no answer"):
+        list(read_examples(path, answers=True))
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+@pytest.mark.parametrize("shape", ["repeated", "in a list", "plain", "delta", "many rows"])
+def test_a_parquet_file_that_unpacks_too_far_is_refused_in_little_memory(shape):
+    words = pyarrow.array(["a " * 500_000])
+    column = pyarrow.DictionaryArray.from_arrays([0] * 2000, words)  # 2 GB, unpacked
+    options = {}
+    if shape == "in a list":
+        column = pyarrow.ListArray.from_arrays([0, 2000], column)
+    elif shape == "many rows":
+        column = pyarrow.nulls(20_000_000, pyarrow.int8())
+    elif shape != "repeated":
+        column = column[:100].cast("string")
+        encoding = "PLAIN" if shape == "plain" else "DELTA_BYTE_ARRAY"
+        options = {"use_dictionary": False, "column_encoding": encoding}
+    table = pyarrow.table({"text": column})
+    pyarrow.parquet.write_table(
+        table, "x.parquet", compression="zstd", store_schema=False, **options
+    )
+    usual, pool = (
+        pyarrow.default_memory_pool(),
+        pyarrow.proxy_memory_pool(pyarrow.default_memory_pool()),
+    )
+    pyarrow.set_memory_pool(pool)
+    try:
+        with pytest.raises(ValueError, match="over 100 times its size"):
+            list(read_examples("x.parquet"))
+    finally:
+        pyarrow.set_memory_pool(usual)
+        POOLS.append(pool)  # what was allocated from it must not outlive it
+    assert pool.max_memory() < 100_000_000
+
+
+POOLS = []
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+def test_the_limit_of_a_record_holds_over_its_cells_and_lines():
+    cell = ("a" * 99_999 + "\n") * 40
+    with open("x.csv", "w", newline="") as file:
+        csv.writer(file).writerows([["text", "summary", "notes"], [cell] * 3])
+    write(Path("x.json"), json.dumps([{"text": cell * 2, "summary": cell}]))
+    for name in ("x.csv", "x.json"):
+        with pytest.raises(ValueError, match="over the limit of 10,000,000"):
+            list(read_examples(name))
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+@pytest.mark.parametrize(
+    "spell", [repr, json.dumps, lambda items: str(np.array(items))], ids=["pandas", "json", "numpy"]
+)
+def test_a_list_in_a_cell_is_a_list(spell, tmp_path):
+    items = [
+        "The town's pier closed after the long winter storm.",
+        'A "big" one,\nthey say in Zoë’s café on the quay.',
+    ]
+    with open("x.csv", "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(
+            [["text", "summary"], [spell(items), spell(items)], ["['a'] or ['b']", "[1]"]]
+        )
+    found = [one[:2] for one in read_examples("x.csv")]
+    assert found == [(" ".join(items), ("\n".join(items),)), ("['a'] or ['b']", ("[1]",))]
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+def test_a_list_with_curly_quotes_is_an_error(tmp_path):
+    path = write(tmp_path / "x.tsv", "text\tsummary\nIt rained so hard.\t[‘a’, ‘b’]\n")
+    assert "curly quotes" in error_of(MAINS["seqco"], "evaluate", "lead-1", path)
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+def test_a_byte_order_mark_outranks_the_flag(encoding, tmp_path):
+    [example] = read_examples(
+        write(tmp_path / "x.txt", "Zoë".encode(encoding)), Reading(encoding="cp1252")
+    )
+    assert example.source == "Zoë"
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+def test_an_unused_parquet_column_stops_nothing(tmp_path):
+    times = pyarrow.array([1_700_000_000_000_000_001], pyarrow.timestamp("ns"))
+    columns = {"text": ["It rained."], "at": times, "far": pyarrow.array([10**7], pyarrow.date32())}
+    columns |= {
+        "nested": pyarrow.StructArray.from_arrays([times], ["at"]),
+        "day": [datetime.date(2020, 1, 2)],
+    }
+    columns |= {"broken": pyarrow.array([b"\xff"]).view(pyarrow.string())}
+    pyarrow.parquet.write_table(pyarrow.table(columns), "x.parquet")
+    MAINS["seqco"](["generate", "lead-1", "x.parquet", "--out", "t.csv"])
+    [row] = rows_of(tmp_path / "t.csv")
+    assert (row["output"], row["at"], row["day"]) == (
+        "It rained.",
+        "2023-11-14 22:13:20.000000001",
+        "2020-01-02",
+    )

@@ -13,7 +13,7 @@ from rouge_score.rouge_scorer import RougeScorer
 from copynet.text.scoring import TokenScorer
 from seqco.common.reading.examples import Example
 from seqco.common.reading.sentences import sentence_ends, split_sentences
-from seqco.common.scoring.scores import ROUGES, Scorer, text_scorer
+from seqco.common.scoring.metrics import ROUGES, Scorer, text_scorer
 from seqco.common.scoring.texts import scorable
 
 
@@ -220,3 +220,17 @@ def test_splitting_a_long_text(piece, end):
         else []
     )
     assert sentence_ends(text) == [*expected, len(text)]
+
+
+@pytest.mark.parametrize(
+    "reference",
+    [
+        "Beyoncé's tour costs $4.5m, e.g. in the U.S.",
+        "Việt Nam đã ký “hiệp định” trị giá 4.5 tỷ, hôm qua.",
+        "The α-helix of Zoë's protein costs $4.5m—twice that.",
+    ],
+)
+def test_bleu_is_sacrebleus_default_for_the_latin_alphabet(reference):
+    output = reference.replace("4.5", "5.5").replace("'s", "")
+    expected = sacrebleu.corpus_bleu([output], [[reference]]).score
+    assert Scorer([[reference]]).scores([output])["bleu"] == pytest.approx(expected)

@@ -9,7 +9,7 @@ from transformers import GenerationConfig
 from seqco.bart import BOS, EOS, PAD
 from seqco.decoding import Decoding
 from seqco.search import beam_search, ranked_hypotheses, sample
-from seqco.speed.decoding import FastCache
+from seqco.speed.fast_cache import FastCache
 from seqco.weights.beam_settings import generation_config
 
 

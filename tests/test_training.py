@@ -28,8 +28,8 @@ import seqco
 import train_copynet
 import train_seqco
 from seqco.common.flags import flag_name, with_tuples
-from seqco.common.training.batches import BatchSampler
 from seqco.common.training.log import Log
+from seqco.common.training.order import BatchSampler
 from seqco.common.training.validation import Validator
 
 TRAINERS = {"seqco": train_seqco, "copynet": train_copynet}
@@ -516,3 +516,17 @@ def test_an_extended_run_drops_test_scores_that_it_has_outgrown(
     for steps, is_kept in (("3", True), ("4", False)):
         main([*words, "--resume", "--steps", steps])
         assert (tmp_path / "run/test.json").exists() == is_kept
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+def test_a_script_without_spaces_needs_them_for_seqcopynet(tmp_path):
+    pairs = [(f"新的大桥今天上午第{n}次正式通车，市民很高兴。", "大桥通车") for n in "一二三"]
+    words = [*TINY["copynet"], "--steps", "1", "--out", "run", "--train"]
+    for name, space in (("plain.csv", ""), ("spaced.csv", " ")):
+        write(
+            tmp_path / name,
+            "text,summary\n" + "".join(f"{space.join(x)},{space.join(y)}\n" for x, y in pairs),
+        )
+    assert "put spaces between the words" in error_of(TRAINERS["copynet"].main, *words, "plain.csv")
+    TRAINERS["copynet"].main([*words, "spaced.csv"])
+    assert "桥" in copynet.load("run").vocabulary.words

@@ -8,7 +8,7 @@ import regex
 from copynet.quiz import patterns
 from copynet.text.openers import OPENERS
 from copynet.vocabulary import Vocabulary
-from seqco.app.documents.plain import TITLE, plain_prose
+from seqco.app.documents.wrapped import TITLE, plain_prose
 from seqco.common.reading.examples import Example
 from seqco.common.reading.sentences import sentences_of
 

@@ -7,7 +7,7 @@ from functools import partial
 from copynet.text.treebank import tokens_of
 from seqco.common.errors import notice
 from seqco.common.reading.examples import Example
-from seqco.common.scoring.scores import Scorer
+from seqco.common.scoring.metrics import Scorer
 from seqco.common.scoring.texts import normalized
 
 SHOWN_SPAN = re.compile(r"\[(?! )([^\[\]]+)(?<! )\]")  # the brackets of --show-spans

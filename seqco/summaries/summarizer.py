@@ -25,7 +25,7 @@ from seqco.common.stored.migration import Stored
 from seqco.decoding import Decoding
 from seqco.search import Ranked, ranked_hypotheses
 from seqco.settings import FOR_READERS, Options, Overrides
-from seqco.speed.decoding import FastCache
+from seqco.speed.fast_cache import FastCache
 from seqco.speed.int8 import Int8Weights, int8_kernels
 from seqco.speed.kernels import faster_kernels
 from seqco.summaries.condensing import condense

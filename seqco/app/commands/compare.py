@@ -12,8 +12,8 @@ from seqco.app.commands.pairing import read_outputs, read_references
 from seqco.app.commands.paper import Paper
 from seqco.common.errors import UserError, check, notice, one_line
 from seqco.common.flags import Values, as_typed, flag_name
+from seqco.common.scoring.metrics import METRICS, Report, ScoredRun, Scorer, by_metric
 from seqco.common.scoring.reports import ONE_RUN
-from seqco.common.scoring.scores import METRICS, Report, ScoredRun, Scorer, by_metric
 from seqco.common.scoring.seeds import difference_of
 from seqco.common.stored.config import read_config, settings_of_run
 from seqco.common.training.curves import check_new_picture, draw_sides

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from seqco.app.commands.inputs import Inputs, check_one_a_line
 from seqco.app.commands.paper import Paper
-from seqco.app.documents.reader import loaded
+from seqco.app.documents.formats import loaded
 from seqco.app.table.manifest import manifest_of
-from seqco.app.table.table import Table
 from seqco.app.table.unsupported import unsupported
+from seqco.app.table.writer import Table
 from seqco.common.distributed import on_rank_zero, rank, world_size
 from seqco.common.errors import check, notice, one_line
 from seqco.common.inference.models import WINDOW, Model, Result, Row, run_model

@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from seqco.app.documents.folders import Place, files_in, is_pipe, is_system_file, place_on_disk
-from seqco.app.documents.reader import check_no_markup
+from seqco.app.documents.formats import check_no_markup
 from seqco.common.errors import UserError, check
 from seqco.common.reading.examples import Example, field_name, file_of
 from seqco.common.reading.kinds import is_data, is_document

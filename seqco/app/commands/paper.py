@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from seqco.common.reading.examples import Example
-from seqco.common.scoring.scores import Scorer
+from seqco.common.scoring.metrics import Scorer
 
 if TYPE_CHECKING:
     from seqco.common.inference.models import Model

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from seqco.common.flags import Parser, add_flags
-from seqco.common.inference.options import Finishing
+from seqco.common.inference.finishing import Finishing
 from seqco.common.reading.options import Reading
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import regex
 
-from seqco.app.documents.plain import plain_prose
+from seqco.app.documents.wrapped import plain_prose
 
 ENDS_A_SENTENCE = regex.compile(r"""[\p{Sentence_Terminal}…]["'”’»)\]]*$""")
 ENDS_IN_INITIAL = regex.compile(r"\.\p{Lu}\.$")  # as "U.S." does

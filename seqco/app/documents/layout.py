@@ -13,7 +13,7 @@ from typing import NamedTuple
 import regex
 
 from seqco.app.documents.blocks import BACK_MATTER, CITES, ENDS_A_SENTENCE, has_sentence
-from seqco.app.documents.plain import join_wrapped
+from seqco.app.documents.wrapped import join_wrapped
 
 EDGE_ROWS = 2  # at the top and at the bottom of a page, where headers and footers are
 LONGEST_GAP = 8  # lines without a year or the like, inside a list of references

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from seqco.app.documents.blocks import Block, Prose, has_sentence, prose_of
 from seqco.app.documents.limits import MAX_BINARY, bytes_of, check_size
 from seqco.app.documents.markup import Element
-from seqco.app.documents.plain import TITLE
+from seqco.app.documents.wrapped import TITLE
 from seqco.common.errors import optional
 from seqco.common.reading.lines import TextFile
 

@@ -11,7 +11,7 @@ from seqco.common.distributed import shard, unshard, world_size
 from seqco.common.errors import notice, one_line, progress_bar
 from seqco.common.files import write_text
 from seqco.common.reading.examples import Example
-from seqco.common.scoring.scores import Report, Scorer
+from seqco.common.scoring.metrics import Report, Scorer
 
 Row = dict[str, Any]  # cells of the output table, under the names of their columns
 

@@ -3,7 +3,7 @@
 import json
 
 from seqco.common.errors import notice
-from seqco.common.scoring.scores import METRICS, Report
+from seqco.common.scoring.metrics import METRICS, Report
 
 ONE_RUN = (
     "one run a side cannot speak of seeds: "

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqco.common.scoring.scores import RESAMPLES, Totals, resampled
+from seqco.common.scoring.metrics import RESAMPLES, Totals, resampled
 
 Runs = Sequence[np.ndarray]  # the statistics of each run, with a row for every example
 

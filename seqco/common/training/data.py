@@ -18,9 +18,9 @@ from seqco.common.reading.kinds import existing_paths
 from seqco.common.reading.reader import read_examples
 from seqco.common.stored.config import settings_of_run
 from seqco.common.stored.sources import sources_of_model, stored_sources
+from seqco.common.training.arguments import Training
 from seqco.common.training.corpus import Prepare
 from seqco.common.training.runs import Run
-from seqco.common.training.settings import Training
 from seqco.common.training.splits import Data, load_data
 
 S = TypeVar("S", bound=Training)

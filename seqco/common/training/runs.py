@@ -21,8 +21,8 @@ from seqco.common.stored.checkpoints import save_checkpoint, unpacking
 from seqco.common.stored.config import holds_run
 from seqco.common.stored.migration import FORMAT, Stored
 from seqco.common.stored.sources import save_sources
+from seqco.common.training.arguments import Training
 from seqco.common.training.log import Log
-from seqco.common.training.settings import Training
 from seqco.common.training.splits import CHANGED, Data
 
 FULL_SCALE_PRESETS = ("cnndm", "nyt", "xsum", "squad", "gigaword")

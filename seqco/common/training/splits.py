@@ -22,8 +22,8 @@ from seqco.common.stored.sources import (
     is_among,
     merged,
 )
+from seqco.common.training.arguments import Training
 from seqco.common.training.corpus import Corpus, Prepare, add_usable
-from seqco.common.training.settings import Training
 
 Read = Callable[[str], Iterable[Example]]
 

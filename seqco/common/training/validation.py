@@ -11,8 +11,8 @@ from seqco.common.errors import one_line
 from seqco.common.files import write_text
 from seqco.common.inference.models import Model, Result, report_on, results_of, write_outputs
 from seqco.common.reading.examples import Example
+from seqco.common.scoring.metrics import Scorer
 from seqco.common.scoring.reports import print_report
-from seqco.common.scoring.scores import Scorer
 from seqco.common.stored.migration import Stored
 from seqco.common.training.runs import Run
 from seqco.common.training.splits import Data

@@ -10,8 +10,8 @@ from helpers import error_of, rows_of, write
 from test_documents import word_file
 
 from seqco.__main__ import main
-from seqco.app.documents import reader
-from seqco.app.documents.reader import read_document
+from seqco.app.documents import formats
+from seqco.app.documents.formats import read_document
 
 pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
@@ -242,7 +242,7 @@ def test_each_limit_is_named(name, content, limit):
 
 
 def test_one_file_never_stops_a_folder(runs, monkeypatch, capsys):
-    monkeypatch.setitem(reader.READERS, ".md", lambda file: io.nothing)
+    monkeypatch.setitem(formats.READERS, ".md", lambda file: io.nothing)
     skipped = ["~$port.docx", "desktop.ini", "Thumbs.db", "__MACOSX/a.txt", "a_files/ad.html"]
     for name in ["a.html", "b.md", *skipped]:
         write(Path("in", name), "the cat sat")

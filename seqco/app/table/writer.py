@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
-from seqco.app.documents.reader import loaded
+from seqco.app.documents.formats import loaded
 from seqco.app.table import manifest
 from seqco.app.table.cells import as_json, cell_text, csv_line, encoded
 from seqco.app.table.manifest import Entry, digest

@@ -15,7 +15,7 @@ from seqco.common.flags import Parser, Values, add_flags, flag_name, given, with
 from seqco.common.stored.checkpoints import checkpoint_to_resume
 from seqco.common.stored.config import settings_of_run
 from seqco.common.stored.migration import Stored
-from seqco.common.training.settings import Training
+from seqco.common.training.arguments import Training
 
 S = TypeVar("S", bound=Training)
 

@@ -10,11 +10,11 @@ from seqco.app.documents.blocks import Prose
 from seqco.app.documents.limits import check_size, text_of
 from seqco.app.documents.markdown import read_markdown
 from seqco.app.documents.pdf import read_pdf
-from seqco.app.documents.plain import plain_prose
 from seqco.app.documents.rtf import read_rtf
 from seqco.app.documents.subtitles import read_subtitles
 from seqco.app.documents.web import read_web_page
 from seqco.app.documents.word import read_word
+from seqco.app.documents.wrapped import plain_prose
 from seqco.common.errors import UserError, check, explain, notice
 from seqco.common.reading.examples import Example
 from seqco.common.reading.kinds import kind_of, suffix_of
