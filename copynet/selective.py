@@ -45,7 +45,7 @@ class Located(NamedTuple):
         return Located(*parts)
 
 
-# Its methods take a `Located` where those of SeqCopyNet take an `Encoded`.
+# Its methods also take the origins, or a `Located` where those of SeqCopyNet take an `Encoded`.
 # mypy: disable-error-code="override, arg-type"
 class SelectiveCopyNet(SeqCopyNet):
     """Its memory is [m_t; place; written]."""
@@ -59,9 +59,17 @@ class SelectiveCopyNet(SeqCopyNet):
         if config.base_forms:
             self.form = nn.Linear(config.embedding_size, config.hidden_size)
 
-    def encode(self, words: Tensor, tags: Tensor, mask: Tensor) -> tuple[Located, Tensor]:
+    def forward(
+        self, words: Tensor, tags: Tensor, mask: Tensor, origins: Tensor, previous: Tensor
+    ) -> Actions:
+        source, first_memory = self.encode(words, tags, mask, origins)
+        memory, attention = self.read(previous, first_memory, source)
+        return self.actions(memory, attention, source)
+
+    def encode(
+        self, words: Tensor, tags: Tensor, mask: Tensor, origins: Tensor
+    ) -> tuple[Located, Tensor]:
         embedded = self.embed(words)
-        origins = tags[:, :, -1]  # `OpenVocabulary` puts them there
         positions = torch.arange(words.size(1), device=words.device)
         is_form = mask & (origins != positions)  # (B, S)
         states, sentence = self.encoder(embedded, tags, mask & ~is_form)
@@ -168,12 +176,9 @@ class OpenVocabulary(Vocabulary):
                 ids.append(len(self.words) + zlib.crc32(token.encode()))
         return ids
 
-    def tensors(
-        self, sources: Sequence[Source], device: torch.device
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The origins travel to the model as one more tag."""
+    def tensors(self, sources: Sequence[Source], device: torch.device) -> tuple[Tensor, ...]:
+        """The usual three, and the (B, S) origins."""
         words, tags, mask = super().tensors(sources, device)
         # An ordinary word is its own origin. `source.origins` has only those of the base forms.
         rows = [[*range(source.sentence_length), *source.origins] for source in sources]
-        origins = pad(rows, 0).to(device)  # (B, S)
-        return words, torch.cat([tags, origins[..., None]], dim=-1), mask
+        return words, tags, mask, pad(rows, 0).to(device)

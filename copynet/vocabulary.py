@@ -33,9 +33,7 @@ class Vocabulary:
     def ids_of(self, tokens: Iterable[str]) -> list[int]:
         return [self.index.get(token, UNKNOWN) for token in tokens]
 
-    def tensors(
-        self, sources: Sequence[Source], device: torch.device
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def tensors(self, sources: Sequence[Source], device: torch.device) -> tuple[Tensor, ...]:
         """The encoder's input: (B, S) words, (B, S, F) tags and a (B, S) mask."""
         rows = [self.ids_of(source.tokens) for source in sources]
         words = pad(rows, END)

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from seqco import contrast
 from seqco.contrast import View, project
-from seqco.negatives import candidates_for, pick_own, separation, start_aligned
+from seqco.measurements import separation
+from seqco.negatives import candidates_for, contrast_both_ways, start_aligned
 
 Pair = Sequence[Tensor]
 
@@ -40,11 +41,9 @@ class SimilarityLoss(contrast.SimilarityLoss):
         if not self.negatives:
             return super().forward(online_i, online_j, target_i, target_j)
         rows = range(len(online_i.mask))
-        candidates_i = candidates_for(rows, target_i, self.negatives)
-        candidates_j = candidates_for(rows, target_j, self.negatives)
-        i_to_j = pick_own(self.similarity, online_i, candidates_j)
-        j_to_i = pick_own(self.similarity, online_j, candidates_i)
-        return i_to_j + j_to_i
+        candidates = candidates_for(rows, {"i": target_i, "j": target_j}, self.negatives)
+        online_views = {"i": online_i, "j": online_j}
+        return contrast_both_ways(self.similarity, online_views, candidates, "i", "j")
 
     def views(self, online: Pair, target: Pair, masks: Pair) -> list[View]:
         """The two online views, and then the two target views."""

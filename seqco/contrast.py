@@ -8,7 +8,7 @@ Shapes: B examples, I and J tokens in two texts, D width. A mask is True at real
 """
 
 import copy
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import torch
@@ -67,24 +67,24 @@ class SeqCo(nn.Module):
         self.train()  # which turns the target network's dropout off
 
     def forward(
-        self, x: Tensor, y: Tensor, gen: Tensor | None = None, target: Views | None = None
+        self,
+        x: Tensor,
+        y: Tensor,
+        gen: Tensor | None = None,  # it must be given if `needs_samples` is true
+        target: Views | None = None,  # only negatives.py gives these two
+        negatives: Sequence[Views] = (),
     ) -> dict[str, Tensor]:
-        """Each term of Eq. 15, summed over the batch. The caller turns the sums into means.
-
-        `gen` must be given if `needs_samples` is true. `target` is for training with negatives,
-        where the trainer has computed the target network's views beforehand.
-        """
+        """Each term of Eq. 15, summed over the batch. The caller turns the sums into means."""
         encoded = self.bart.encode(x)  # Eq. 1
         decoded = self.bart.decode(y, encoded, x != PAD)  # Eq. 2 and 3
         sums = {"nll": self.nll(decoded, y)}  # Eq. 4 and 5
         if not self.weights:
             return sums
-
-        online = self.online_views(self.view_names, x, y, gen, encoded, decoded)  # Eq. 6-8
-        if target is None:
-            target = self.target_views(self.view_names, x, y, gen)  # Eq. 6-8
+        known = {"x": encoded, "y decoder": decoded}  # two views can reuse the NLL's states
+        online = views_by(self.bart, self.contrast.projection, self.view_names, x, y, gen, known)
+        target = target or self.target_views(x, y, gen)
         for pair in self.pairs:
-            sums[pair] = self.pair_loss(pair, online, target).sum()  # Eq. 9-14
+            sums[pair] = self.pair_loss(pair, online, target, negatives).sum()  # Eq. 9-14
         return sums
 
     def nll(self, decoded: Tensor, y: Tensor) -> Tensor:
@@ -94,54 +94,15 @@ class SeqCo(nn.Module):
         smoothing = self.label_smoothing
         return F.cross_entropy(logits, y[real], reduction="sum", label_smoothing=smoothing)
 
-    def online_views(
-        self,
-        names: Collection[str],
-        x: Tensor,
-        y: Tensor,
-        gen: Tensor | None,
-        encoded: Tensor,  # x through the encoder, which the NLL needed too
-        decoded: Tensor,  # y through the decoder, likewise
-    ) -> Views:
-        """Eq. 8 for θ: the views with these names."""
-        g = self.contrast.projection
-        views = {}
-        if "gen" in names and gen is not None:
-            views["gen"] = encoder_view(self.bart, g, gen)
-        if "gen decoder" in names and gen is not None:
-            views["gen decoder"] = decoder_view(self.bart, g, gen, encoded, x != PAD)
-        if "x" in names:
-            views["x"] = project(g, encoded, x != PAD)
-        if "y" in names:
-            views["y"] = encoder_view(self.bart, g, y)
-        if "y decoder" in names:
-            views["y decoder"] = project(g, decoded, y != PAD)
-        return views
-
     @torch.no_grad()  # the stop-gradient
-    def target_views(
-        self, names: Collection[str], x: Tensor, y: Tensor, gen: Tensor | None
-    ) -> Views:
-        """Eq. 8 for ξ: the views with these names."""
-        bart = self.target_bart
+    def target_views(self, x: Tensor, y: Tensor, gen: Tensor | None) -> Views:
         g = self.contrast.target_projection
-        views = {}
-        if "x" in names:
-            views["x"] = encoder_view(bart, g, x)
-        if "y" in names:
-            views["y"] = encoder_view(bart, g, y)
-        if "gen" in names and gen is not None:
-            views["gen"] = encoder_view(bart, g, gen)
-        if "y decoder" in names or "gen decoder" in names:
-            encoded = bart.encode(x)
-        if "y decoder" in names:
-            views["y decoder"] = decoder_view(bart, g, y, encoded, x != PAD)
-        if "gen decoder" in names and gen is not None:
-            views["gen decoder"] = decoder_view(bart, g, gen, encoded, x != PAD)
-        return views
+        return views_by(self.target_bart, g, self.view_names, x, y, gen, known={})
 
-    def pair_loss(self, pair: str, online: Views, target: Views) -> Tensor:
-        """(B,): Eq. 14 for one pair."""
+    def pair_loss(
+        self, pair: str, online: Views, target: Views, negatives: Sequence[Views]
+    ) -> Tensor:
+        """(B,): Eq. 14 for one pair. The paper has no negatives."""
         i, j = PAIRS[pair]
         return self.contrast(online[i], online[j], target[i], target[j])
 
@@ -166,15 +127,10 @@ class SeqCo(nn.Module):
 
     # Training needs nothing else of this class. The next two are for looking inside the loss.
 
-    def views(
-        self, x: Tensor, y: Tensor, gen: Tensor | None, names: Collection[str] = ()
-    ) -> tuple[Views, Views]:
-        """The online and the target views with these names; by default, those of the loss."""
-        names = names or self.view_names
-        encoded = self.bart.encode(x)
-        decoded = self.bart.decode(y, encoded, x != PAD)
-        online = self.online_views(names, x, y, gen, encoded, decoded)
-        return online, self.target_views(names, x, y, gen)
+    def views(self, x: Tensor, y: Tensor, gen: Tensor | None = None) -> tuple[Views, Views]:
+        """The online and the target views that the loss compares."""
+        online = views_by(self.bart, self.contrast.projection, self.view_names, x, y, gen, known={})
+        return online, self.target_views(x, y, gen)
 
     @property
     def similarity(self) -> nn.Module:
@@ -189,16 +145,33 @@ def views_needed(terms: Collection[str]) -> list[str]:
     return sorted(needed)
 
 
-def encoder_view(bart: Bart, g: nn.Module, tokens: Tensor) -> View:
-    """Eq. 6: f^E(S) = g(Encoder(S)). A summary goes through the encoder as a document does."""
-    states = bart.encode(tokens)
-    return project(g, states, tokens != PAD)
-
-
-def decoder_view(bart: Bart, g: nn.Module, tokens: Tensor, encoded: Tensor, x_mask: Tensor) -> View:
-    """Eq. 7: f^D(S) = g(Decoder(S, Encoder(x)))."""
-    states = bart.decode(tokens, encoded, x_mask)
-    return project(g, states, tokens != PAD)
+def views_by(
+    bart: Bart,
+    g: nn.Module,
+    names: Sequence[str],
+    x: Tensor,
+    y: Tensor,
+    gen: Tensor | None,
+    known: Mapping[str, Tensor],  # the states of any views that the caller has computed already
+) -> Views:
+    """Eq. 8: the views with these names, as either network sees them."""
+    texts = {"x": x, "y": y, "gen": gen, "y decoder": y, "gen decoder": gen}
+    states = dict(known)
+    needs_decoder = any(name.endswith("decoder") for name in names)
+    if needs_decoder and "x" not in states:
+        states["x"] = bart.encode(x)
+    views = {}
+    for name in names:
+        tokens = texts[name]
+        assert tokens is not None, "this loss needs the samples, `gen`"
+        if name in states:
+            its_states = states[name]
+        elif name.endswith("decoder"):  # Eq. 7: f^D(S) = g(Decoder(S, Encoder(x)))
+            its_states = bart.decode(tokens, states["x"], x != PAD)
+        else:  # Eq. 6: f^E(S) = g(Encoder(S)). A summary is encoded as a document is
+            its_states = bart.encode(tokens)
+        views[name] = project(g, its_states, tokens != PAD)
+    return views
 
 
 def project(g: nn.Module, states: Tensor, mask: Tensor) -> View:

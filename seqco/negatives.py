@@ -1,9 +1,7 @@
 """An extension that is not in the paper: a text must be more like its partner than like others.
 
-Nothing in Eq. 14 pushes different meanings apart, so giving all texts the same vectors satisfies
-it. That is called collapse. Here 1 - sim becomes InfoNCE (van den Oord et al. 2018), and the
-negatives come from the target network, as in MoCo (He et al. 2020).
-The end of the file measures collapse.
+Nothing in Eq. 14 pushes different meanings apart. Here 1 - sim becomes InfoNCE (van den Oord et al.
+2018), and the negatives come from the target network, as in MoCo (He et al. 2020).
 Shapes: B examples, N negatives, I tokens, D width.
 """
 
@@ -16,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from seqco.contrast import PAIRS, AlignedCosine, SeqCo, View, Views
+from seqco.measurements import separation, similarities  # noqa: F401  (public here too)
 
 TEMPERATURE = 0.1
 
@@ -28,18 +27,34 @@ class SeqCoWithNegatives(SeqCo):
         self.negatives = negatives
         start_aligned(self.similarity)  # gives the attention of Eq. 9 other initial weights
 
-    def pair_loss(self, pair: str, online: Views, target: Views) -> Tensor:
+    def forward(  # type: ignore[override]
+        self,
+        x: Tensor,
+        y: Tensor,
+        gen: Tensor | None = None,
+        whole: Views | None = None,  # for a micro-batch: the target views of its whole batch,
+        rows: Sequence[int] = (),  # and where in that batch its examples stand
+    ) -> dict[str, Tensor]:
+        if whole is None:
+            whole = self.target_views(x, y, gen)
+            rows = range(len(x))
+        target, *negatives = candidates_for(rows, whole, self.negatives)
+        return super().forward(x, y, gen, target, negatives)
+
+    def pair_loss(
+        self, pair: str, online: Views, target: Views, negatives: Sequence[Views]
+    ) -> Tensor:
         """(B,), in place of Eq. 14."""
         i, j = PAIRS[pair]
-        i_to_j = pick_own(self.similarity, online[i], self.candidates(target, j))
-        j_to_i = pick_own(self.similarity, online[j], self.candidates(target, i))
-        return i_to_j + j_to_i
+        return contrast_both_ways(self.similarity, online, [target, *negatives], i, j)
 
-    def candidates(self, target: Views, name: str) -> list[View]:
-        if isinstance(target, PartOfBatch):  # a micro-batch, explained below
-            return candidates_for(target.rows, target.whole[name], self.negatives)
-        rows = range(len(target[name].mask))
-        return candidates_for(rows, target[name], self.negatives)
+
+def contrast_both_ways(
+    similarity: nn.Module, online: Views, candidates: Sequence[Views], i: str, j: str
+) -> Tensor:
+    i_to_j = pick_own(similarity, online[i], [views[j] for views in candidates])
+    j_to_i = pick_own(similarity, online[j], [views[i] for views in candidates])
+    return i_to_j + j_to_i
 
 
 def pick_own(similarity: nn.Module, online: View, candidates: Sequence[View]) -> Tensor:
@@ -50,19 +65,20 @@ def pick_own(similarity: nn.Module, online: View, candidates: Sequence[View]) ->
     return -log_probs[:, 0]
 
 
-def candidates_for(rows: Sequence[int], batch: View, negatives: int) -> list[View]:
-    """1 + N views: these rows of a batch, and then their neighbours.
+def candidates_for(rows: Sequence[int], batch: Views, negatives: int) -> list[Views]:
+    """1 + N sets of views: these rows of a batch, and then their neighbours.
 
     In a batch of 3, the rows [0, 1] give the views of [0, 1], [1, 2] and [2, 0].
     """
-    size = len(batch.mask)
-    own_rows = torch.tensor(rows, device=batch.mask.device)
+    _, mask = next(iter(batch.values()))
+    size = len(mask)
+    own_rows = torch.tensor(rows, device=mask.device)
     shifts = range(min(1 + negatives, size))
     return [select(batch, (own_rows + shift) % size) for shift in shifts]
 
 
-def select(view: View, rows: Tensor | list[int]) -> View:
-    return View(view.vectors[rows], view.mask[rows])
+def select(views: Views, rows: Tensor) -> Views:
+    return {name: View(vectors[rows], mask[rows]) for name, (vectors, mask) in views.items()}
 
 
 @torch.no_grad()
@@ -92,21 +108,10 @@ def set_to_identity(linear: nn.Linear, gain: float) -> None:
     linear.bias.zero_()
 
 
-# At scale, a batch is split into micro-batches and over processes. The negatives should still come
-# from all of it. So the trainer runs the target network on every part first, and joins the views.
-
-
-class PartOfBatch(Views):
-    """The target views of some `rows` of a batch, which also keep those of the `whole` batch."""
-
-    def __init__(self, whole: Views, rows: list[int]) -> None:
-        super().__init__({name: select(view, rows) for name, view in whole.items()})
-        self.whole = whole
-        self.rows = rows
-
-
-def join_views(parts: Sequence[Views], size: int, gather: Callable[[Tensor], Tensor]) -> Views:
-    """The views of a whole batch of `size`, from this process's `parts` of it.
+def join_views(
+    parts: Sequence[Views], size: int, gather: Callable[[Tensor], Tensor] = lambda rows: rows
+) -> Views:
+    """The views of a whole batch of `size`, from those of this process's micro-batches.
 
     `gather` takes this process's rows, and returns those of all the processes.
     """
@@ -121,66 +126,3 @@ def join_views(parts: Sequence[Views], size: int, gather: Callable[[Tensor], Ten
         vectors = gather(mine)[:size]  # (size, I, D). An idle process adds a spare row at the end
         whole[name] = View(vectors, mask=vectors.any(dim=-1))  # a real token's vector is never 0
     return whole
-
-
-# Measuring collapse.
-
-
-@torch.no_grad()
-def collapse_figures(
-    seqco: SeqCo, x: Tensor, y: Tensor, gen: Tensor | None = None
-) -> dict[str, float]:
-    """The `separation` of each pair in use, under names such as "x-y/retrieval"."""
-    seqco.eval()
-    figures = {}
-    for pair in seqco.pairs:
-        i, j = PAIRS[pair]
-        online, target = seqco.views(x, y, gen, names=(i, j))
-        found = separation(seqco.similarity, online[i], online[j], target[i], target[j])
-        for name, value in found.items():
-            figures[f"{pair}/{name}"] = value
-    return figures
-
-
-@torch.no_grad()
-def separation(
-    similarity: nn.Module, online_i: View, online_j: View, target_i: View, target_j: View
-) -> dict[str, float]:
-    """How well the similarity tells a batch's texts apart.
-
-    "matched" is a text's mean similarity to its own partner, and "mismatched" is that to its
-    neighbour's partner. After a collapse they are equal. "retrieval" is the share of the texts in
-    `online_i` that are nearer to their own partner than to any other.
-    """
-    matched = similarity(online_i, target_j) + similarity(online_j, target_i)
-    neighbour_i = roll(target_i)
-    neighbour_j = roll(target_j)
-    mismatched = similarity(online_i, neighbour_j) + similarity(online_j, neighbour_i)
-    return {
-        "matched": matched.mean().item() / 2,
-        "mismatched": mismatched.mean().item() / 2,
-        "retrieval": retrieval(similarities(similarity, online_i, target_j)),
-    }
-
-
-def roll(view: View) -> View:
-    return View(view.vectors.roll(1, dims=0), view.mask.roll(1, dims=0))
-
-
-@torch.no_grad()
-def similarities(similarity: nn.Module, online: View, target: View) -> Tensor:
-    """(B, B): row b has the similarity of online text b to each target text."""
-    size = len(target.mask)
-    rows = []
-    for vectors, mask in zip(online.vectors, online.mask):
-        text = vectors[mask].expand(size, -1, -1)  # (B, I, D): B times over, with no padding
-        all_real = mask.new_ones(text.shape[:2])
-        rows.append(similarity(View(text, all_real), target))
-    return torch.stack(rows)
-
-
-def retrieval(matrix: Tensor) -> float:
-    """The share of rows whose own entry is the largest. A tie is a miss, as in a total collapse."""
-    own = matrix.diag()[:, None]  # (B, 1)
-    as_near = (matrix >= own).sum(dim=1)  # (B,), counting the own entry
-    return (as_near == 1).float().mean().item()

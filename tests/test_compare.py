@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from test_training import TRAINERS
 
 from seqco.common.reading.examples import Example
 from seqco.common.scoring.seeds import difference_of, student
+from seqco.common.stored.code import stored_digests
 from seqco.common.training.arguments import Training
 from seqco.common.training.splits import load_data
 
@@ -127,6 +129,38 @@ def test_run_folders(kind, runs, pairs, tmp_path, capsys, monkeypatch):
     assert "--steps 30, against 2" in capsys.readouterr().out
     TRAINERS[kind].main([*train, write_pairs(tmp_path / "other.jsonl", 23, 1)])
     assert "different test sets" in error_of(MAINS[kind], "compare", "a", "--against", "b")
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+def test_compare_names_the_code_that_differs_and_each_runs_retrieval(pairs, monkeypatch, capsys):
+    def train(name, steps="1", **code):
+        digests = {"same.py": "0", "a.py": "0", "b.py": "0"}
+        digests |= {f"{file}.py": digest for file, digest in code.items()}
+        monkeypatch.setattr("seqco.common.training.runs.digests_of_code", lambda kind: digests)
+        flags = ["--train", pairs, "--test", pairs, "--steps", steps, "--resume", "--out", name]
+        TRAINERS["seqco"].main([*TINY["seqco"], *flags])
+
+    def compared(*words):
+        capsys.readouterr()
+        MAINS["seqco"](["compare", *words])
+        return capsys.readouterr().out
+
+    train("base")
+    train("edited", a="1")
+    train("edited", a="2")  # this only scores it again
+    train("other", a="1", b="1")
+    assert stored_digests("edited")["a.py"] == "1"
+    printed = compared("edited", "other", "--against", "base")
+    assert "between the sides: a.py, b.py\n" in printed and "within a side: b.py\n" in printed
+    retrieval = read_log("base")[-1]["y-gen/retrieval"]
+    assert f"base ended with y-gen/retrieval {retrieval:.3f}" in printed
+
+    train("edited", steps="2", a="2")
+    assert stored_digests("edited") == {"same.py": "0", "a.py": "1 2", "b.py": "0"}
+    Path("base/code.json").unlink()  # as in an older run, which never gets a record
+    train("base", steps="2")
+    report = json.loads(compared("edited", "--against", "base", "--json"))
+    assert report["code"] == {"between": [], "within": []} and not stored_digests("base")
 
 
 def test_train_size_draws_nested_sets_by_the_seed():

@@ -1,3 +1,4 @@
+from collections import Counter
 from functools import partial
 
 import pytest
@@ -5,16 +6,10 @@ import torch
 from helpers import our_copy, random_batch, reference_bart, their_logits
 
 from seqco import SimilarityLoss, check_collapse
-from seqco.bart import EOS, PAD, Bart, BartConfig
+from seqco.bart import EOS, PAD, Bart, BartConfig, Decoder, Encoder
 from seqco.contrast import PAIRS, VIEWS, SeqCo, View
-from seqco.negatives import (
-    PartOfBatch,
-    SeqCoWithNegatives,
-    collapse_figures,
-    join_views,
-    retrieval,
-    similarities,
-)
+from seqco.measurements import pull, retrieval, separation, similarities, spread
+from seqco.negatives import SeqCoWithNegatives, join_views
 from seqco.weights.names import their_name
 
 ORACLE = reference_bart(vocab_size=30)
@@ -146,10 +141,8 @@ def test_negatives_equal_their_formula(pairs, similarity, count):
     expected = {name: sum(terms[name] for terms in each) for name in each[0]}
     sums = seqco(*batch)
     parts = [[tokens[:2] for tokens in batch], [tokens[2:] for tokens in batch]]
-    whole = join_views(
-        [seqco.target_views(seqco.view_names, *part) for part in parts], 3, lambda x: x
-    )
-    split = [seqco(*part, PartOfBatch(whole, rows)) for part, rows in zip(parts, ([0, 1], [2]))]
+    whole = join_views([seqco.target_views(*part) for part in parts], 3)
+    split = [seqco(*part, whole, rows) for part, rows in zip(parts, ([0, 1], [2]))]
     torch.testing.assert_close(
         {name: split[0][name] + split[1][name] for name in sums}, sums, atol=1e-4, rtol=1e-5
     )
@@ -157,6 +150,11 @@ def test_negatives_equal_their_formula(pairs, similarity, count):
     trained = [weight for weight in seqco.parameters() if weight.requires_grad]
     found, wanted = (torch.autograd.grad(seqco.loss(terms), trained) for terms in (sums, expected))
     torch.testing.assert_close(found, wanted, atol=1e-3, rtol=1e-4)
+
+
+def separation_of(seqco, x, y):
+    online, target = seqco.views(x, y)
+    return separation(seqco.similarity, online["x"], online["y"], target["x"], target["y"])
 
 
 def test_the_public_loss_is_the_trainers():
@@ -179,9 +177,7 @@ def test_the_public_loss_with_negatives_and_its_check_are_the_trainers(count):
         [x != PAD, y != PAD],
     )
     torch.testing.assert_close(loss(*inputs).sum(), seqco(x, y)["x-y"])
-    assert {
-        f"x-y/{name}": value for name, value in check_collapse(loss, *inputs).items()
-    } == pytest.approx(collapse_figures(seqco, x, y))
+    assert check_collapse(loss, *inputs) == pytest.approx(separation_of(seqco, x, y))
     with pytest.raises(ValueError, match="negatives must be"):
         SimilarityLoss(16, 2, negatives=-1)
 
@@ -189,7 +185,7 @@ def test_the_public_loss_with_negatives_and_its_check_are_the_trainers(count):
 def test_retrieval_by_hand():
     assert retrieval(torch.tensor([[2, 1, 1], [3, 2, 1], [1, 1, 1]])) == pytest.approx(1 / 3)
     seqco, x, y, _ = build({"x-y": 1})
-    online, target = seqco.views(x, y, None, {})
+    online, target = seqco.views(x, y)
     torch.testing.assert_close(
         similarities(seqco.similarity, online["x"], target["y"]).diag(),
         seqco.similarity(online["x"], target["y"]),
@@ -222,11 +218,9 @@ def test_the_target_is_a_moving_average():
 
 def test_the_collapse_check_pairs_each_text_with_its_neighbours_partner():
     seqco, x, y, _ = build({"x-y": 1})
-    found = collapse_figures(seqco, x[:2], y[:2])
-    assert found["x-y/matched"] == pytest.approx(
-        1 - seqco(x[:2], y[:2])["x-y"].item() / 4, abs=1e-6
-    )
-    assert found["x-y/mismatched"] == pytest.approx(
+    found = separation_of(seqco, x[:2], y[:2])
+    assert found["matched"] == pytest.approx(1 - seqco(x[:2], y[:2])["x-y"].item() / 4, abs=1e-6)
+    assert found["mismatched"] == pytest.approx(
         1 - seqco(x[:2], y[:2].flip(0))["x-y"].item() / 4, abs=1e-6
     )
 
@@ -290,3 +284,46 @@ def test_the_similarity_loss_that_a_reader_sees_is_the_one_that_runs():
     seqco, *batch = build({"y-gen": 1})
     seqco.contrast.register_forward_hook(lambda module, views, losses: 0 * losses + 2)
     assert seqco(*batch)["y-gen"] == 6
+
+
+@pytest.mark.parametrize(
+    ("terms", "encodes", "decodes"),
+    [(["x-y"], 4, 1), (["y-gen"], 5, 1), (["y-gen-decoder"], 2, 4), (PAIRS, 6, 4)],
+)
+def test_no_text_goes_through_a_network_twice(terms, encodes, decodes, monkeypatch):
+    seqco, *batch = build(dict.fromkeys(terms, 1))
+    calls = Counter()
+    for part in (Encoder, Decoder):
+        monkeypatch.setattr(part, "forward", lambda self, x, *_: calls.update([type(self)]) or x)
+    seqco(*batch)
+    assert calls == {Encoder: encodes, Decoder: decodes}
+
+
+def test_spread_by_hand():
+    axes = torch.cat([torch.eye(3), -torch.eye(3)])[None]  # the corners of an octahedron
+    everything = torch.ones(1, 6, dtype=torch.bool)
+    assert spread(View(5 * axes, everything)) == pytest.approx({"alike": 0, "flat": 2 / 3})
+    first_two = torch.arange(6)[None] < 2  # their cosines are 1, 0, 0 and 1
+    assert spread(View(axes, first_two)) == pytest.approx({"alike": 0.5, "flat": 1})
+
+
+@pytest.mark.parametrize("pair", ["x-y", "x-gen", "y-gen"])
+def test_pull_equals_the_gradients_of_the_papers_equations(pair):
+    seqco, *batch = build({pair: 0.3})
+    x, y, gen = ([row[row != PAD][None] for row in tokens] for tokens in batch)
+
+    def gradient(term, ys, gens):
+        total = sum(literal_terms(seqco, *texts)[term] for texts in zip(x, ys, gens))
+        parts = torch.autograd.grad(total, list(seqco.bart.encoder.parameters()))
+        return torch.cat([part.flatten() for part in parts])
+
+    of_nll = gradient("nll", y, gen) / (batch[1] != PAD).sum()
+    own = gradient(pair, y, gen) / 3
+    swapped = ([y[2], *y[:2]], gen) if pair == "x-y" else (y, [gen[2], *gen[:2]])
+    other = gradient(pair, *swapped)
+    expected = {
+        "size": (0.3 * own.norm() / of_nll.norm()).item(),
+        "blind": (own @ other / own.norm() / other.norm()).item(),
+    }
+    assert pull(seqco, pair, *batch) == pytest.approx(expected, rel=1e-3)
+    assert all(weight.grad is None for weight in seqco.parameters())

@@ -9,7 +9,7 @@ from copynet.copying import Actions, SeqCopyNet, span_log_probs
 from copynet.decoding import Decoding, ngrams
 from copynet.marginal import marginal_loss
 from copynet.quiz.asker import Asker
-from copynet.search import search
+from copynet.search import Beam, search
 from copynet.seq2seq import Config
 from copynet.spans import build_target, gold_actions, gold_loss
 from copynet.text.sources import encode_source
@@ -150,6 +150,18 @@ def test_an_unpruned_beam_equals_the_marginal(variant):
 
 
 @torch.no_grad()
+@pytest.mark.parametrize("seed", range(24))
+def test_the_search_equals_the_naive_one(seed, monkeypatch):
+    model = build(seed, **VARIANTS[seed % 3])
+    sources = sources_of("a x y b c", "x y x y", "c")
+    beam, penalty = 2 + seed % 4, seed % 5 / 2
+    if penalty:  # stopping early can then miss a longer and better output
+        monkeypatch.setattr(Beam, "stop_if_beaten", lambda *_: None)
+    found = search(model, VOCABULARY, sources, Decoding(beam, penalty, max_length=6))
+    expected = [NAIVE["naive_search"](model, VOCABULARY, one, beam, 6, penalty) for one in sources]
+    assert [ranked[0].words[:-1] for ranked in found] == expected
+
+
 def test_the_state_after_a_span_is_the_state_after_its_words():
     model, sources = build(), sources_of("c x a b")
     [found] = search(model, VOCABULARY, sources, Decoding(beam=30, max_length=4))

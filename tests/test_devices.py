@@ -12,6 +12,7 @@ import train_seqco
 from seqco.bart import Bart, BartConfig
 from seqco.common import devices
 from seqco.common.stored.migration import migrate_config
+from seqco.training.setup import training_precision
 
 pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
@@ -72,6 +73,6 @@ def test_a_run_that_began_in_fp32_on_a_cpu_goes_on_in_fp32():
     settings = train_seqco.Settings(**config["settings"])
     wide = Bart(BartConfig(5, 512, 2, 4, 1, 1))
     with mock.patch("seqco.speed.precision.has_native_bf16", return_value=True):
-        assert train_seqco.training_precision(settings, wide, torch.device("cpu")) == "auto"
+        assert training_precision(settings, wide, torch.device("cpu")) == "auto"
         new = train_seqco.Settings()
-        assert train_seqco.training_precision(new, wide, torch.device("cpu")) == "bf16"
+        assert training_precision(new, wide, torch.device("cpu")) == "bf16"

@@ -14,6 +14,8 @@ from helpers import (
     edit,
     error_of,
     in_child,
+    our_copy,
+    random_batch,
     read_log,
     reference_bart,
     save_folder,
@@ -25,6 +27,7 @@ import seqco
 import train_seqco
 from seqco.bart import Attention
 from seqco.contrast import SeqCo
+from seqco.training.edits import ROUNDING, cache_gap
 
 NEEDED = {
     "seqco": "__init__ bart cache search decoding toy",
@@ -61,11 +64,12 @@ def trained(folder, kind, *flags):
 
 def test_an_edit_to_any_method_of_bart_runs_at_every_width_and_precision(pairs, tmp_path):
     bart = copy_of_source(tmp_path) / "seqco/bart.py"
-    text, methods = re.subn(
-        r"(?m)^(    def (?!__init__|initialize)(\w+)\([^\"]*?-> [^\n]*:\n)",
+    text = re.sub(
+        r"(?m)^(    def (?!__init__|initialize)\w+\([^\"]*?-> [^\n]*:\n)",
         mark,
         bart.read_text("utf-8"),
     )
+    methods = set(re.findall(r"SEEN.add\('(.*)'\)", text))
     bart.write_text(
         text.replace("POSITION_OFFSET = 2", "SEEN = set()\nPOSITION_OFFSET = 2"), "utf-8"
     )
@@ -84,16 +88,55 @@ def test_an_edit_to_any_method_of_bart_runs_at_every_width_and_precision(pairs, 
     narrow, wide, *decoded = (
         set(line.split()) for line in re.findall(r"seen: (.*)", in_child(tmp_path, code))
     )
-    assert (
-        narrow == wide and len(wide) == methods - 1 > 12
-    )  # all but Bart.forward, which SeqCo takes apart
-    assert all(
-        len(wide - seen) == 2 and seen == decoded[0] for seen in decoded
-    )  # all but `decode` and `set_dropout`
+    assert narrow == wide == methods - {"Bart.forward"}  # which SeqCo takes apart
+    assert "Attention.forward" in methods
+    assert decoded == [wide - {"Bart.decode", "Bart.set_dropout"}] * len(loads)
 
 
 def mark(method):
-    return f"{method[1]}        SEEN.add('{method[2]}{method.start()}')\n"
+    owner = re.findall(r"(?m)^class (\w+)", method.string[: method.start()])[-1]
+    name = re.search(r"def (\w+)", method[1])[1]
+    return f"{method[1]}        SEEN.add('{owner}.{name}')\n"
+
+
+WINDOW = "causal = (positions[:, None] >= positions) & (positions[:, None] - positions < 4)"
+ALIBI = """distance = (torch.arange(x.size(1))[:, None] - torch.arange(keys.size(2))).abs()
+        mask = torch.where(mask[:, None], -0.25 * distance, -torch.inf)"""
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("causal = positions[:, None] >= positions", WINDOW),
+        ("mask = mask[:, None]  #", ALIBI + " #"),
+    ],
+    ids=["window", "alibi"],
+)
+def test_an_edit_that_decoding_would_ignore_stops_the_run(old, new, precision, pairs, tmp_path):
+    edit(copy_of_source(tmp_path) / "seqco/bart.py", old, new)
+    with pytest.raises(AssertionError, match="error: decoding and training .* seqco/cache.py"):
+        in_child(tmp_path, trained("run", "seqco", "--train", pairs, "--precision", precision))
+    assert not (tmp_path / "run/config.json").exists()
+
+
+def test_a_window_that_the_cache_has_too_trains(pairs, tmp_path):
+    edit(
+        copy_of_source(tmp_path) / "seqco/bart.py",
+        "causal = positions[:, None] >= positions",
+        WINDOW,
+    )
+    joined = "self.ancestry = torch.cat([self.ancestry, own_token], dim=2)\n"
+    forgotten = "        self.ancestry[:, :, : -4 * hypotheses] = False\n"
+    edit(tmp_path / "seqco/cache.py", joined, joined + forgotten)
+    in_child(tmp_path, trained("run", "seqco", "--train", pairs))
+    assert len(read_log(tmp_path / "run")) == 2
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_unedited_code_is_far_from_that_error(seed):
+    bart = our_copy(reference_bart(seed))
+    assert cache_gap(bart, random_batch([60], 300), random_batch([60], 300)) < ROUNDING / 30
 
 
 def test_a_new_weight_keeps_its_start_is_named_and_cannot_be_exported(
@@ -243,9 +286,10 @@ def test_a_worked_exercise_applies_trains_and_is_judged(
     assert after["grad_norm"] != before["grad_norm"]
     capsys.readouterr()
     MAINS[kind](["compare", "after", "--against", "before", "--json"])
-    assert json.loads(capsys.readouterr().out)["settings"].keys() == (
-        {"contrast"} if kind == "seqco" else set()
-    )
+    report = json.loads(capsys.readouterr().out)
+    assert report["settings"].keys() == ({"contrast"} if kind == "seqco" else set())
+    edited = {"seqco": ["seqco/contrast.py"], "copynet": ["copynet/copying.py", "copynet/spans.py"]}
+    assert report["code"] == {"between": edited[kind], "within": []}
 
 
 @pytest.mark.skipif(not shutil.which("patch"), reason="needs patch")

@@ -72,7 +72,7 @@ def test_a_run_of_format_1_keeps_a_short_source_and_a_cut_to_its_answer(kind, tm
         file = write(tmp_path / "x.csv", content)
         flags = {"began_in_format": began, "target_field": None, "train": [file], "valid": file}
         values = migrate_config({"kind": kind, "settings": flags})["settings"]
-        settings, run = TRAINERS[kind].Settings(**with_tuples(values)), Run(tmp_path, {})
+        settings, run = TRAINERS[kind].Settings(**with_tuples(values)), Run(tmp_path, {}, {})
         data = read_data(settings, run) if kind == "seqco" else read_task(settings, run)[1]
         return data.train[0].source
 

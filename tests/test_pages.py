@@ -1,5 +1,7 @@
 """Each one-page script computes what the package does, from the same weights."""
 
+import itertools
+
 import pytest
 import torch
 from helpers import our_copy, random_batch, reference_bart
@@ -82,4 +84,6 @@ def test_the_copynet_page_has_the_packages_loss_gradients_and_greedy_output(seed
             model.readout.words.bias[0] = -50
     [[best]] = search(package, VOCABULARY, sources[:1], Decoding(beam=1, max_length=30))
     shown = [f"[{' '.join(one.words)}]" if one.copied else one.words[0] for one in best.path]
-    assert " ".join(shown).startswith(page.summarize(words[0]))
+    lengths = itertools.accumulate(len(one.words) for one in best.path)
+    actions = 1 + sum(length < minimal_copynet.LONGEST_SUMMARY for length in lengths)
+    assert page.summarize(words[0]) == " ".join(shown[:actions])  # which end at the page's limit

@@ -9,6 +9,8 @@ import torch
 from helpers import ROOT, TINY, copy_of_source, edit, in_child, read_log
 from test_training import TRAINERS
 
+import seqco
+
 pytestmark = pytest.mark.skipif(
     not hasattr(torch.utils.backend_registration, "_setup_privateuseone_for_python_backend")
     or not (ROOT / torch.__path__[0] / "include/ATen/autocast_mode.h").exists(),
@@ -101,6 +103,16 @@ def test_a_tensor_left_on_the_cpu_fails(runs, pairs, tmp_path):
         on_gpu(code.replace("DEVICE", "'cuda'"), tmp_path)
 
 
+def test_an_attention_that_is_written_by_hand_still_gets_a_boolean_mask(runs, tmp_path):
+    by_hand = """scores = queries @ keys.mT / queries.size(-1) ** 0.5
+        mixed = scores.masked_fill(~torch.cat([mask]), -torch.inf).softmax(dim=-1) @ values"""
+    fused = "mixed = F.scaled_dot_product_attention(queries, keys, values, mask, dropout_p=rate)"
+    edit(copy_of_source(tmp_path) / "seqco/bart.py", fused, by_hand)
+    texts = ["the cat sat on a red mat", "a dog"]
+    code = f"import seqco; print(seqco.load({runs['seqco']!r}, device='cuda').summarize({texts}))"
+    assert str(seqco.load(runs["seqco"], device="cpu").summarize(texts)) in on_gpu(code, tmp_path)
+
+
 def test_decoding_seldom_waits_and_finished_documents_change_no_other():
     on_gpu("""
         from benchmarks.counts import counts
@@ -113,7 +125,10 @@ def test_decoding_seldom_waits_and_finished_documents_change_no_other():
             found = ranked_hypotheses(bart, x, decoding, x.new_full((16,), 5), FastCache)
             return sample(bart, x, noise, FastCache), [ranked[0][1] for ranked in found]
 
-        assert all(waits <= 0.25 for _, waits in counts(gpu, layers=1).values())
+        one, two = counts(gpu, layers=1), counts(gpu, layers=2)
+        for search, most in {"sampling": 313, "beam search": 344}.items():
+            launches, waits = one[search]
+            assert launches + 11 * (two[search][0] - launches) <= most and waits <= 0.25
         bart = Bart(BartConfig(12, 16, 2, 16, 1, 1)).eval()
         x, noise = torch.randint(3, 12, (16, 5)), torch.rand(16, 30)
         decoding = Decoding(2, min_length=5, max_length=30, early_stopping=True)

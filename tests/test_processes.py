@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import resource
 import signal
 import socket
@@ -319,6 +320,27 @@ def test_evaluate_counts_each_example_once(kind, runs, tmp_path, capsys):
     main(flags)
     [report] = [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
     assert codes == [0, 0, 0] and report["n"] == 2 and report == json.loads(capsys.readouterr().out)
+
+
+def train_and_print_dropout(words):
+    kind, *words = words
+    trainer = train_seqco if kind == "seqco" else train_copynet
+    forward_backward = trainer.forward_backward
+
+    def printing(*arguments):
+        kept = torch.nn.functional.dropout(torch.ones(60)).sign().int().tolist()
+        os.write(1, f"mask {''.join(map(str, kept))}\n".encode())
+        return forward_backward(*arguments)
+
+    trainer.forward_backward = printing
+    trainer.main(words)
+
+
+@both
+def test_dropout_differs_between_steps_and_between_processes(kind, words):
+    _, told = launch(train_and_print_dropout, [kind, *words("run", "--steps", "2")], 2)
+    in_steps = re.findall("mask (.*)", told)[2:]  # the first two are the dry run's
+    assert len(in_steps) == len(set(in_steps)) == 4
 
 
 def gather_and_check(words):

@@ -6,8 +6,8 @@ import json
 import math
 import shutil
 import statistics
-import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -27,6 +27,7 @@ import copynet
 import seqco
 import train_copynet
 import train_seqco
+from seqco.bart import Bart
 from seqco.common.flags import flag_name, with_tuples
 from seqco.common.training.log import Log
 from seqco.common.training.order import BatchSampler
@@ -206,7 +207,7 @@ def test_schedules_by_hand():
         train_seqco.learning_rate(step, steps=5, warmup=0.4, peak=1) for step in range(1, 6)
     ] == [0.5, 1, 0.75, 0.5, 0.25]
     halving, scores = (
-        train_copynet.Schedule(peak=1, warmup=0, steps=9, patience=2),
+        train_copynet.Settings(learning_rate=1, warmup=0, steps=9, patience=2),
         [5, 4, 6, 6, 1, 2, 3, 7],
     )
     assert [train_copynet.learning_rate(9, scores[:n], halving) for n in (0, 4, 5, 6, 7, 8)] == [
@@ -414,12 +415,48 @@ def test_the_full_scale_preset_fills_its_decoding_batch_and_says_that_it_is_on_a
     assert len(torch.load(tmp_path / "a/last.pt")["samples"]) == 12
 
 
-def test_a_collapse_is_told_of_once(pairs, tmp_path, capsys):
-    train_seqco.main([*TINY["seqco"], "--train", pairs, "--steps", "3", "--out", str(tmp_path)])
-    assert (
-        read_log(tmp_path)[-1]["y-gen/retrieval"] < 0.25
-        and capsys.readouterr().err.count("--negatives 7") == 1
-    )
+@pytest.mark.parametrize(
+    ("batch_size", "advice"),
+    [(9, "--negatives 7"), (4, "--negatives 3"), (1, "--batch-size 8 --negatives 7")],
+)
+def test_a_failing_similarity_is_told_of_once_with_advice_that_works(
+    batch_size, advice, pairs, tmp_path, capsys
+):
+    words = [*TINY["seqco"], "--train", pairs, "--steps", "3", "--batch-size", str(batch_size)]
+    train_seqco.main([*words, "--out", str(tmp_path / "a")])
+    assert read_log(tmp_path / "a")[-1]["y-gen/retrieval"] < 0.25
+    assert capsys.readouterr().err.count(f"train with {advice}\n") == 1
+    train_seqco.main([*words, *advice.split(), "--out", str(tmp_path / "b")])
+    assert "train with" not in capsys.readouterr().err
+
+
+def test_the_check_for_collapse_keeps_to_the_micro_batch_and_is_in_the_dry_run(
+    pairs, tmp_path, monkeypatch
+):
+    words = [*TINY["seqco"], "--train", pairs, "--steps", "1", "--contrast", "x-y", "--out"]
+    train_seqco.main([*words, str(tmp_path / "whole")])
+    sizes = set()
+    encode = Bart.encode
+    monkeypatch.setattr(Bart, "encode", lambda bart, x: sizes.add(len(x)) or encode(bart, x))
+    small = ["--micro-batch-size", "2", "--decode-batch-size", "2"]
+    train_seqco.main([*words, str(tmp_path / "parts"), *small])
+    assert max(sizes) == 2
+    [whole], [parts] = read_log(tmp_path / "whole"), read_log(tmp_path / "parts")
+    for name in ("x-y/matched", "x-y/mismatched", "x-y/retrieval"):
+        assert parts[name] == pytest.approx(whole[name], abs=1e-4)
+
+    monkeypatch.setattr("seqco.training.monitor.separation", mock.Mock(side_effect=MemoryError))
+    monkeypatch.setattr(torch.optim.AdamW, "step", lambda *_: pytest.fail("it began to train"))
+    assert "out of memory" in error_of(train_seqco.main, *words, tmp_path / "failed")
+
+
+def test_seqcopynet_starts_by_saying_how_its_targets_can_be_written(tmp_path, capsys):
+    rows = "text,summary\na b c d e,a b c x e\np q r s,z p q\n"  # 2 words of 8, then 1, then 5
+    data = write(tmp_path / "x.csv", rows)
+    flags = ["--train", data, "--valid", data, "--steps", "1", "--out", str(tmp_path / "run")]
+    train_copynet.main([*TINY["copynet"], *flags])
+    shares = "generated: 25.0%, copied alone: 12.5%, copied in spans: 62.5%"
+    assert shares in capsys.readouterr().err
 
 
 def test_a_full_disk_under_tensorboard_is_one_line_and_the_last_checkpoint_stands(
@@ -492,18 +529,6 @@ def test_validation_decides_the_best_checkpoint_and_the_rate(pairs, tmp_path, mo
         0.002,
     ]
     assert torch.load(tmp_path / "best.pt")["step"] == 2
-
-
-@both
-def test_dropout_differs_between_steps_and_between_processes(main, words, tmp_path, monkeypatch):
-    seeds, seed = set(), torch.manual_seed
-    monkeypatch.setattr(torch, "manual_seed", lambda number: seeds.add(number) or seed(number))
-    main([*words, "--steps", "2"])
-    monkeypatch.setattr(
-        "seqco.common.distributed.rank", lambda: int(sys._getframe(1).f_code.co_name == "train")
-    )
-    main([*words, "--steps", "2", "--out", str(tmp_path / "other")])
-    assert len(seeds - {0}) == 4  # two steps, on each of two ranks
 
 
 @both

@@ -7,9 +7,9 @@ process, whose rank is 0.
 import gc
 import importlib
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import SupportsFloat, TypeVar, cast
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar, cast
 
 import torch
 import torch.distributed as dist
@@ -57,20 +57,9 @@ def world_size() -> int:
     return dist.get_world_size() if dist.is_initialized() else 1
 
 
-def replicate(model: nn.Module, has_unused_weights: bool = False) -> nn.Module:
-    """Start every process from the same weights, and average their gradients during backward."""
-    if world_size() == 1:
-        return model
-    return DistributedDataParallel(
-        model, gradient_as_bucket_view=True, find_unused_parameters=has_unused_weights
-    )
-
-
-def gradient_sync(model: nn.Module, enabled: bool) -> AbstractContextManager:
-    """Around a forward and backward pass: whether the processes exchange gradients in it."""
-    if isinstance(model, DistributedDataParallel) and not enabled:
-        return model.no_sync()
-    return nullcontext()
+def unwrapped(model: nn.Module) -> Any:
+    """The model itself, whose own methods DistributedDataParallel does not pass on."""
+    return model.module if isinstance(model, DistributedDataParallel) else model
 
 
 def shard(items: Sequence[T]) -> Sequence[T]:
@@ -86,13 +75,13 @@ def all_gather(value: T) -> list[T]:
     return values
 
 
-def all_sum(values: Mapping[str, SupportsFloat]) -> dict[str, float]:
-    mine = {name: float(value) for name, value in values.items()}
-    gathered = all_gather(mine)
-    sums = {}
-    for name in mine:
-        sums[name] = sum(theirs[name] for theirs in gathered)
-    return sums
+def all_max(numbers: Sequence[int], device: torch.device) -> list[int]:
+    """The largest of each number over the processes."""
+    if world_size() == 1:
+        return list(numbers)
+    largest = torch.tensor(numbers, device=device)
+    dist.all_reduce(largest, op=dist.ReduceOp.MAX)
+    return largest.tolist()
 
 
 def unshard(mine: Sequence[T]) -> list[T]:
@@ -109,10 +98,8 @@ def unshard_vectors(mine: Tensor) -> Tensor:
     """`unshard` for (rows, length, D) tensors. Zeros fill short rows, and may add last rows."""
     if world_size() == 1:
         return mine
-    shapes = all_gather(mine.shape)
-    missing_rows = max(shape[0] for shape in shapes) - mine.size(0)
-    missing_length = max(shape[1] for shape in shapes) - mine.size(1)
-    mine = F.pad(mine, (0, 0, 0, missing_length, 0, missing_rows))
+    rows, length = all_max(mine.shape[:2], mine.device)
+    mine = F.pad(mine, (0, 0, 0, length - mine.size(1), 0, rows - mine.size(0)))
     shards = [torch.empty_like(mine) for _ in range(world_size())]
     dist.all_gather(shards, mine)
     return torch.stack(shards, dim=1).flatten(0, 1)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from seqco.bart import PAD, Bart
 from seqco.cache import Cache
+from seqco.speed.launches import with_fewer_launches
 
 MOST_VALUES = 2**20  # of encoder states at a time. In fp32 that is 4 MB, which a CPU's cache holds
 GPU_CHECKS_EVERY = 8  # steps, as Python must wait for a GPU to learn which documents are finished
@@ -20,6 +21,9 @@ class FastCache(Cache):
         super().__init__(bart, source, hypotheses, steps)
         self.documents = len(source)
         self.rows = torch.arange(len(source), device=source.device)  # those still in the batch
+        self.layers = self.decoder.layers
+        if not source.is_cpu:
+            self.decoder = with_fewer_launches(self.decoder, source.device)
 
     def encode(self, source: Tensor) -> Tensor:
         """On a CPU, a few documents at a time, each group cut to its own longest."""
@@ -64,7 +68,7 @@ class FastCache(Cache):
         self.encoded = close_gaps(self.encoded, gaps, movers, count)
         self.source_mask = close_gaps(self.source_mask, gaps, movers, count)
         self.ancestry = close_gaps(self.ancestry, gaps, movers, count)
-        for layer in self.decoder.layers:
+        for layer in self.layers:
             for memory in (layer.attention.keys_values, layer.cross_attention.keys_values):
                 memory.keys = close_gaps(memory.keys, gaps, movers, count)
                 memory.values = close_gaps(memory.values, gaps, movers, count)

@@ -9,6 +9,7 @@ from seqco.common.stored.migration import Stored, migrate_config
 
 RUN_FILES = (
     "config.json",
+    "code.json",
     "sources.npy",
     "log.jsonl",
     "last.pt",

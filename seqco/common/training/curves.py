@@ -1,7 +1,7 @@
 """Logs as pictures: a run's curves.png, and `compare --plot`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +19,17 @@ class Curve(NamedTuple):
     name: str  # of the value in the log
     label: str
     colour: str | None = None
+
+
+def read_log(run: str) -> list[Line]:
+    """A file of outputs has none."""
+    path = Path(run, "log.jsonl")
+    lines = path.read_text().split("\n")[:-1] if path.is_file() else []  # a kill may tear the last
+    return [json.loads(line) for line in lines]
+
+
+def listing(values: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {value:.3f}" for name, value in values.items())
 
 
 def check_new_picture(path: Path) -> None:
@@ -54,8 +65,7 @@ def draw_sides(sides: Sequence[Sequence[str]], file: Path) -> None:
     curves = []
     for number, side in enumerate(sides):
         for run in side:
-            lines = Path(run, "log.jsonl").read_text().splitlines()
-            log = [json.loads(line) for line in lines]
+            log = read_log(run)
             # matplotlib hides a label that starts with "_", and sets "$...$" as mathematics.
             label = " " + one_line(run).replace("$", r"\$")
             loss = "nll" if "nll" in log[0] else "loss"

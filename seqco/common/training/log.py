@@ -13,7 +13,7 @@ from tqdm import tqdm
 from seqco.common.distributed import rank
 from seqco.common.errors import notice, progress_bar
 from seqco.common.files import append, write_text
-from seqco.common.training.curves import Line, draw_curves
+from seqco.common.training.curves import Line, draw_curves, listing
 
 Scores = Mapping[str, float]
 
@@ -164,7 +164,3 @@ def with_prefix(prefix: str, scores: Scores) -> Line:
 
 def under_prefix(prefix: str, line: Line) -> Line:
     return {name.removeprefix(prefix): line[name] for name in line if name.startswith(prefix)}
-
-
-def listing(values: Scores) -> str:
-    return ", ".join(f"{name} {value:.3f}" for name, value in values.items())

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -13,11 +13,12 @@ from torch import nn
 from torch.optim import Optimizer
 
 from seqco.common.devices import peak_memory
-from seqco.common.distributed import all_gather, on_rank_zero, world_size
+from seqco.common.distributed import all_gather, on_rank_zero, unwrapped, world_size
 from seqco.common.errors import check, notice, optional
 from seqco.common.files import lock, write_text
 from seqco.common.reading.kinds import existing_paths
 from seqco.common.stored.checkpoints import save_checkpoint, unpacking
+from seqco.common.stored.code import Digests, digests_of_code, save_digests
 from seqco.common.stored.config import holds_run
 from seqco.common.stored.migration import FORMAT, Stored
 from seqco.common.stored.sources import save_sources
@@ -39,7 +40,7 @@ def open_run(settings: Training, checkpoint: Stored) -> Iterator["Run"]:
             folder = on_rank_zero(claim_new, f"runs/{settings.kind}-{settings.preset}", held)
         else:
             folder = on_rank_zero(claim, Path(settings.out), settings.resume, held)
-        yield Run(folder, checkpoint)
+        yield Run(folder, checkpoint, digests_of_code(settings.kind))
 
 
 def claim_new(name: str, held: ExitStack) -> Path:
@@ -64,8 +65,9 @@ def claim(folder: Path, resume: bool, held: ExitStack) -> Path:
 class Run:
     """Every process calls these methods together, and only process 0 writes."""
 
-    def __init__(self, path: Path, checkpoint: Stored) -> None:
+    def __init__(self, path: Path, checkpoint: Stored, code: Digests) -> None:
         self.path = path
+        self.code = code  # as it was at the start, since a reader may go on to edit it
         self.last = path / "last.pt"
         self.checkpoint = checkpoint
         self.step: int = checkpoint.get("step", 0)  # after which it was resumed
@@ -81,8 +83,14 @@ class Run:
             return f"go on from its weights with --init {self.path} and a new --out"
         return "start again with a new --out"
 
-    def begin(self, settings: Training, data: Data, metric: str) -> Log:
-        """Check that a resumed run has the data that it began with, and say what will happen."""
+    def begin(
+        self, settings: Training, data: Data, metric: str, pack: Callable[[], Stored]
+    ) -> None:
+        """Check that a resumed run has the data that it began with, and say what will happen.
+
+        `pack` gives what inference needs of the model as it then is, and shares its tensors.
+        """
+        self.pack = pack
         config = config_of(settings, data)
         digests = config["data"]
         is_same = all(theirs == digests for theirs in all_gather(digests))
@@ -106,7 +114,6 @@ class Run:
 
         tell_plan(settings, data, self.path)
         self.log = Log(self.path, self.checkpoint.get("log", []), metric, settings.tensorboard)
-        return self.log
 
     def restore(self, model: nn.Module, optimizer: Optimizer) -> None:
         """If the run is resumed, bring back the weights and the optimiser's state."""
@@ -140,6 +147,8 @@ class Run:
         text = json.dumps(self.config, indent=2) + "\n"
         on_rank_zero(write_text, self.path / "config.json", text)
         on_rank_zero(save_sources, self.path, self.sources)
+        if self.step < self.config["settings"]["steps"]:  # scoring it again changes no weight
+            on_rank_zero(save_digests, self.path, self.code, self.step > 0)
 
     def skip(self, step: int) -> None:
         """Note a step whose gradient was not finite."""
@@ -151,27 +160,25 @@ class Run:
         check(len(self.skipped) < MOST_SKIPPED, f"{cause}; {fix}")
         notice(f"step {step:,} skipped: its gradient is not finite")
 
-    def save(
-        self, step: int, packed: Stored, model: nn.Module, optimizer: Optimizer, **rest: object
-    ) -> None:
-        """Write last.pt. `packed` is what inference needs, and shares its tensors with `model`."""
+    def save(self, step: int, model: nn.Module, optimizer: Optimizer, **rest: object) -> None:
+        """Write last.pt, with all that resuming needs."""
         content = {
             "kind": self.config["kind"],
             "step": step,
-            "model": packed,
+            "model": self.pack(),
             "config": self.config,
             "log": self.log.lines,
-            "state": model.state_dict(),
+            "state": unwrapped(model).state_dict(),
             "moments": optimizer.state_dict()["state"],
         }
         on_rank_zero(save_checkpoint, self.last, content | rest)
         self.log.write()
 
-    def save_best(self, step: int, packed: Stored) -> None:
+    def save_best(self, step: int) -> None:
         if step > self.step:  # an extended run has outgrown its test
             (self.path / "test.json").unlink(missing_ok=True)
             (self.path / "test-outputs.txt").unlink(missing_ok=True)
-        content = {"kind": self.config["kind"], "step": step, "model": packed}
+        content = {"kind": self.config["kind"], "step": step, "model": self.pack()}
         on_rank_zero(save_checkpoint, self.path / "best.pt", content)
 
 

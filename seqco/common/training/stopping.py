@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
-from seqco.common.distributed import all_gather
+import torch
+
+from seqco.common.distributed import all_max
 from seqco.common.launch import PARENT_AT_START
 
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGUSR1", "SIGHUP")  # by name, as Windows lacks two
@@ -14,7 +16,7 @@ HANGUP = 1  # the number of SIGHUP
 
 
 @contextmanager
-def stop_signals() -> Iterator[Callable[[], int]]:
+def stop_signals(device: torch.device) -> Iterator[Callable[[], int]]:
     """Gives a function to call between steps, which returns any process's signal, or 0."""
     received: list[int] = []
     with ExitStack() as handlers:
@@ -24,16 +26,16 @@ def stop_signals() -> Iterator[Callable[[], int]]:
                 # The handler only takes note, as the step must finish in every process.
                 before = signal.signal(number, lambda number, _: received.append(number))
                 handlers.callback(signal.signal, number, before)
-        yield partial(signal_to_stop, received)
+        yield partial(signal_to_stop, received, device)
 
 
-def signal_to_stop(received: list[int]) -> int:
+def signal_to_stop(received: list[int], device: torch.device) -> int:
     mine = 0
     if received:
         mine = received[-1]
     elif has_lost_launcher():
         mine = HANGUP
-    return max(all_gather(mine))
+    return all_max([mine], device)[0]
 
 
 def has_lost_launcher() -> bool:

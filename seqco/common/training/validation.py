@@ -1,7 +1,7 @@
 """Scoring a model as it trains, by the papers' protocol, and keeping the best one."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -13,7 +13,6 @@ from seqco.common.inference.models import Model, Result, report_on, results_of, 
 from seqco.common.reading.examples import Example
 from seqco.common.scoring.metrics import Scorer
 from seqco.common.scoring.reports import print_report
-from seqco.common.stored.migration import Stored
 from seqco.common.training.runs import Run
 from seqco.common.training.splits import Data
 
@@ -23,9 +22,12 @@ SHOWN_CHARACTERS = 300  # of a source
 class Validator(NamedTuple):
     run: Run
     data: Data
+    model: Model  # it shares its weights with the one that is trained
     scorer_for: Callable[[Sequence[Example]], Scorer]
     batch_size: int
     autocast: torch.autocast
+    load_best: Callable[[], Model]
+    baselines: Mapping[str, Model] = {}  # to show beside a pretrained start
 
     def decode(self, model: Model, examples: Sequence[Example]) -> list[Result]:
         with self.autocast:
@@ -38,20 +40,29 @@ class Validator(NamedTuple):
         scores = self.scorer_for(examples).scores([result.scored for result in results])
         return scores, results[0].text
 
-    def try_out(self, model: Model, is_pretrained: bool) -> None:
+    def try_out(self) -> None:
         """Score one batch. A pretrained start gets all, to see later whether training helped."""
-        if is_pretrained and not self.run.step:
-            scores, _ = self.score(model)
+        if self.run.owes_validation:  # it was stopped between a save and its validation
+            self.validate(self.run.step)
+        elif self.run.config["settings"]["init"] and not self.run.step:
+            scores, _ = self.score(self.model)
             self.run.log.record_start(scores)
         else:
-            self.score(model, self.batch_size * world_size())
+            self.score(self.model, self.batch_size * world_size())
 
-    def validate(self, model: Model, packed: Stored, step: int) -> None:
-        """`packed` is the model as best.pt would hold it."""
-        scores, output = self.score(model)
+    def validate(self, step: int) -> None:
+        scores, output = self.score(self.model)
         if self.run.log.is_best(scores):
-            self.run.save_best(step, packed)
+            self.run.save_best(step)
         self.run.log.record_validation(scores, output)
+
+    def test_best(self) -> None:
+        """Print a fine-tuned model's scores before and after, and test the best checkpoint."""
+        if self.run.config["settings"]["init"]:
+            baselines = {name: self.score(model)[0] for name, model in self.baselines.items()}
+            self.run.log.print_outcome(baselines)
+        if self.data.test:
+            self.test(self.load_best())
 
     def test(self, model: Model) -> None:
         """Print two outputs and the report, and keep in the run's folder what `compare` needs."""

@@ -1,0 +1,1 @@
+"""What train_copynet.py needs beside its loop."""

@@ -1,0 +1,105 @@
+"""A step's examples, and their tensors. The data stays text until a batch needs it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from seqco.bart import PAD, Bart
+from seqco.common.batching import pad
+from seqco.common.distributed import unshard_vectors, unwrapped
+from seqco.common.reading.examples import Example
+from seqco.common.training.order import BatchSampler
+from seqco.common.training.splits import Data
+from seqco.negatives import SeqCoWithNegatives, join_views
+from seqco.settings import Settings
+from seqco.speed.kernels import faster_kernels
+from seqco.speed.padding import cut_into_runs
+from seqco.weights.tokenizer import Tokenizer
+
+
+class Batch(NamedTuple):
+    examples: list[Example]
+    samples: list[list[int]]  # the ids of each one's ŷ. It is empty if the loss does not use ŷ
+
+
+class MicroBatch(NamedTuple):
+    """As much of a batch as goes through the model at once."""
+
+    rows: list[int]  # where its examples stand in the batch
+    x: Tensor
+    y: Tensor
+    gen: Tensor | None
+    y_tokens: int  # without the padding
+    for_negatives: tuple = ()  # the further arguments of `SeqCoWithNegatives.forward`
+
+
+class Batcher:
+    def __init__(
+        self,
+        bart: Bart,
+        tokenizer: Tokenizer,
+        data: Data,
+        settings: Settings,
+        source_limit: int,
+        autocast: torch.autocast,
+    ) -> None:
+        self.bart = bart
+        self.tokenizer = tokenizer
+        self.data = data
+        self.settings = settings
+        self.source_limit = source_limit
+        self.autocast = autocast
+        lengths = data.train.source_words
+        self.order = BatchSampler(lengths, settings.batch_size, settings.seed, settings.sort_window)
+
+    @contextmanager
+    def kernels(self) -> Iterator[None]:
+        """Wrap every pass of a batch through BART."""
+        with self.autocast, faster_kernels(self.bart):
+            yield
+
+    def examples(self, step: int) -> list[Example]:
+        return [self.data.train[index] for index in self.order.batch(step)]
+
+    def source(self, example: Example) -> list[int]:
+        return self.tokenizer.encode(example.source, self.source_limit)
+
+    def target(self, example: Example) -> list[int]:
+        return self.tokenizer.encode(summary_of(example), self.settings.max_target_length)
+
+    def pad(self, texts: Sequence[list[int]]) -> Tensor:
+        return pad(texts, PAD, self.bart.embedding.device)
+
+    def micro_batches(self, batch: Batch, rows: Sequence[int]) -> list[MicroBatch]:
+        """These rows of the batch, in order."""
+        sources = {row: self.source(batch.examples[row]) for row in rows}
+        lengths = {row: len(source) for row, source in sources.items()}
+        parts = []
+        for its_rows in cut_into_runs(lengths, self.settings.micro_batch_size, self.bart):
+            x = self.pad([sources[row] for row in its_rows])
+            targets = [self.target(batch.examples[row]) for row in its_rows]
+            gen = None
+            if batch.samples:
+                gen = self.pad([batch.samples[row] for row in its_rows])
+            y_tokens = sum(len(target) for target in targets)
+            parts.append(MicroBatch(its_rows, x, self.pad(targets), gen, y_tokens))
+        return parts
+
+    def add_negatives(
+        self, model: nn.Module, parts: list[MicroBatch], batch_size: int
+    ) -> list[MicroBatch]:
+        """Negatives come from the whole batch, so ξ must see all of it before the first loss."""
+        seqco = unwrapped(model)
+        if not isinstance(seqco, SeqCoWithNegatives):
+            return parts
+        with self.kernels():
+            views = [seqco.target_views(part.x, part.y, part.gen) for part in parts]
+        whole = join_views(views, batch_size, gather=unshard_vectors)
+        return [part._replace(for_negatives=(whole, part.rows)) for part in parts]
+
+
+def summary_of(example: Example) -> str:
+    return " ".join(example.targets[0].split())  # on one line, as outputs are
