@@ -6,7 +6,7 @@ import re
 
 import pytest
 import torch
-from helpers import our_logits, their_logits, until_end, write
+from helpers import defined_in, our_logits, their_logits, until_end, write
 from hypothesis import given
 from test_tokenizer import TEXTS
 from transformers import AutoTokenizer, BartForConditionalGeneration
@@ -16,9 +16,11 @@ from copynet.text.sources import checked, encode_source
 from copynet.text.treebank import tokens_of
 from examples import t5
 from seqco.__main__ import main
-from seqco.bart import PAD
+from seqco.bart import PAD, Bart, BartConfig
 from seqco.common.batching import pad
 from seqco.common.reading.reader import read_examples
+from seqco.toy import toy_splits
+from seqco.training.edits import ROUNDING, cache_gap
 
 pytestmark = pytest.mark.real
 
@@ -169,3 +171,20 @@ def test_german_is_quoted_and_english_is_not(articles):
         summary = model.summarize("Sitzungsbericht\n\n" + " ".join(sentences))
     assert summary == " ".join(sentences)
     assert not any(model.must_quote(article.source) for article in articles)
+
+
+@torch.no_grad()
+def test_the_loader_of_the_page_on_scale_loads_bart_base():
+    theirs = BartForConditionalGeneration.from_pretrained("facebook/bart-base").eval()
+    ours = Bart(BartConfig(50265, 768, 12, 3072, 6, 6))
+    defined_in("scale")["load_weights"](ours, theirs.state_dict())
+    x = y = torch.tensor([[0, 31414, 232, 2]])
+    torch.testing.assert_close(ours(x, y), theirs(x, labels=y).logits, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["facebook/bart-base", "facebook/bart-large-cnn"])
+def test_a_pretrained_model_is_far_from_the_dry_runs_error(name):
+    model = seqco.load(name, device="cpu")
+    text = " ".join(story for story, _ in toy_splits()["test"][:20])
+    x, y = (torch.tensor([model.tokenizer.encode(text, limit)]) for limit in (600, 60))
+    assert cache_gap(model.bart, x, y) < ROUNDING / 30

@@ -34,9 +34,8 @@ def test_the_job_saves_and_then_requeues(runs, pairs, tmp_path, capfd):
         tmp_path / ".venv/bin/activate",
         f'PATH="{tmp_path}/bin:{Path(sys.executable).parent}:$PATH"',
     )
-    scontrol = (
-        'if [ $1 = show ]; then echo 127.0.0.1; else echo "$@" $(ls runs/y-gen/*.pt) > requeued; fi'
-    )
+    requeue = 'echo "$@" $(ls runs/*/*.pt) > requeued'
+    scontrol = f"if [ $1 = show ]; then echo 127.0.0.1; else {requeue}; fi"
     srun = '[ "$1" = --cpus-per-task=32 ] && exec "$2" --local-addr 127.0.0.1 "${@:3}"'
     for name, line in (("srun", srun), ("scontrol", scontrol)):
         os.chmod(write(tmp_path / "bin" / name, f"#!/bin/bash\n{line}\n"), 0o755)
@@ -50,7 +49,7 @@ def test_the_job_saves_and_then_requeues(runs, pairs, tmp_path, capfd):
             "SLURM_JOB_ID": "7",
             "SLURM_NNODES": "1",
             "SLURM_CPUS_PER_TASK": "32",
-            "PAIR": "y-gen",
+            "PAIR": "x-y y-gen",
             "GPUS": "2",
             "PORT": str(free.getsockname()[1]),
         }
@@ -65,7 +64,7 @@ def test_the_job_saves_and_then_requeues(runs, pairs, tmp_path, capfd):
         "--save-every",
         "1000",
     ]
-    log = tmp_path / "runs/y-gen/log.jsonl"
+    log = tmp_path / "runs/x-y+y-gen/log.jsonl"
     with subprocess.Popen(
         ["bash", ROOT / "examples/cnndm.sbatch", *flags], cwd=tmp_path, env=os.environ | slurm
     ) as job:
@@ -73,9 +72,10 @@ def test_the_job_saves_and_then_requeues(runs, pairs, tmp_path, capfd):
             assert job.poll() is None
             time.sleep(0.1)
         job.send_signal(signal.SIGUSR1)
-    assert (tmp_path / "requeued").read_text() == "requeue 7 runs/y-gen/last.pt\n"
-    saved = torch.load(tmp_path / "runs/y-gen/last.pt")
+    assert (tmp_path / "requeued").read_text() == "requeue 7 runs/x-y+y-gen/last.pt\n"
+    saved = torch.load(tmp_path / "runs/x-y+y-gen/last.pt")
     assert saved["step"] == read_log(log.parent)[-1]["step"] and saved["log"] == read_log(
         log.parent
     )
+    assert {"x-y", "y-gen"} <= saved["log"][0].keys()
     assert f"saved after step {saved['step']};" in capfd.readouterr().err
