@@ -121,18 +121,21 @@ def main() -> None:
         optimizer.zero_grad()
         seqco.update_target()
 
-        # Expect both similarities to rise together: the loss learns to make all texts alike. That
-        # is collapse. notebooks/seqco.ipynb looks into it, and seqco/negatives.py repairs it.
+        # Expect both similarities to rise together: the loss does not learn to tell texts apart.
+        # notebooks/seqco.ipynb measures why, and seqco/negatives.py repairs it.
         if step % 50 == 0:
             own = seqco.similarity(y, gen).mean()
             other = seqco.similarity(y, gen.roll(1, dims=0)).mean()  # its neighbour's sample
             print(f"step {step}: loss {loss:.2f}, own sample {own:.2f}, another's {other:.2f}")
 
+    # The toy gets most facts right. Now and then it takes one from the wrong sentence.
     decoding = Decoding(beam=2, max_length=LONGEST_SUMMARY + 3)  # with </s> <s>, and </s>
     for document, summary in stories["test"][:3]:
         [ids] = beam_search(bart, tokens([document], words), decoding)
         written = " ".join(words[token] for token in ids if token not in (BOS, EOS))
         print(f"\n{document}\n  gold:  {summary}\n  model: {written}")
+        wrong = [word for word in written.split() if word not in summary.split()]
+        print(f"  wrong: {' '.join(wrong) or 'nothing'}")
 
 
 if __name__ == "__main__":

@@ -107,9 +107,14 @@ def test_every_row_of_the_poster(capsys):
 
     copies = {run.name: settings_of(run)["copy"] for run in Path("runs").iterdir()}
     assert copies == {
-        "squad-s2s": "none", "squad-nqg": "none", "squad-nqg+": "word", "squad-spans": "span",
-        "gigaword-s2s": "none", "gigaword-seass": "none",
-        "gigaword-unk-ps": "word", "gigaword-spans": "span",
+        "squad-s2s": "none",
+        "squad-nqg": "none",
+        "squad-nqg+": "word",
+        "squad-spans": "span",
+        "gigaword-s2s": "none",
+        "gigaword-seass": "none",
+        "gigaword-unk-ps": "word",
+        "gigaword-spans": "span",
     }
     assert "copied in spans" in capsys.readouterr().err
 
