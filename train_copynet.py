@@ -57,12 +57,12 @@ def train(settings: Settings, run: Run, device: torch.device) -> None:
     # of process 0, and then averages their gradients inside `backward`. Equal weights that take
     # equal steps stay equal, so the weights are never sent again.
     if world_size() > 1:
-        model = DistributedDataParallel(model, gradient_as_bucket_view=True)
+        model = DistributedDataParallel(model, gradient_as_bucket_view=True)  # less memory
 
-    # 4. Try all that could fail, on the longest batch, to fail now and not hours later.
+    # 4. Try the longest batch, to fail now and not hours later. Its gradients are then dropped.
     with run.dry_run(optimizer, device):
         forward_backward(model, batcher.longest_batch(), batcher, settings, device)
-        validator.try_out()
+        validator.try_out()  # with any validation that a stop cut off
 
     # 5. Train. A step's examples and random numbers depend on the seed and its number alone, so a
     # resumed run equals an unbroken one.
@@ -78,9 +78,9 @@ def train(settings: Settings, run: Run, device: torch.device) -> None:
             if math.isfinite(grad_norm):  # the same in every process, so all skip or none does
                 optimizer.step()
             else:
-                run.skip(step)
+                run.skip(step)  # ten in a row end the run
             optimizer.zero_grad()
-            run.log.count(len(batch))
+            run.log.count(len(batch))  # for the speed
 
             # Every process takes the same branches here, and only process 0 writes.
             signal_number = stop_signal()  # 0, unless any process was told to stop
@@ -106,10 +106,10 @@ def forward_backward(
 ) -> float:
     """Leave the gradient of the whole batch's loss in every process. Returns the NLL per word."""
     mine = shard(batch)  # of 8 processes, the first takes the examples 0, 8, 16, ...
-    weight = 1
+    counts = 1
     if not mine:  # the others wait for its gradient, so it runs an example that counts for 0
         mine = batch[:1]
-        weight = 0
+        counts = 0
     parts = batcher.micro_batches(mine)
     objective = marginal_loss if settings.objective == "marginal" else gold_loss
 
@@ -123,7 +123,7 @@ def forward_backward(
         with exchange:
             with mixed_precision(device, settings.precision):  # bf16, on a GPU that has it
                 actions = model(*part.source, part.target.previous)
-            nll = weight * objective(actions, part.target).sum()
+            nll = counts * objective(actions, part.target).sum()
             # This part's share of a mean over the whole batch. It is over examples and not words,
             # since batches are sorted by length: the words of short targets would count for more.
             loss = nll / len(batch)
@@ -132,7 +132,7 @@ def forward_backward(
         my_nll += nll.item()
 
     # The log has a mean over words. It is the ratio of two sums, as the processes' counts differ.
-    my_words = weight * sum(part.target_words for part in parts)
+    my_words = counts * sum(part.target_words for part in parts)
     sums = torch.tensor([my_nll, my_words], device=device)
     if world_size() > 1:
         dist.all_reduce(sums)  # each process waits for the others here, and all get the sums
@@ -171,7 +171,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     with one_line_errors("lower --micro-batch-size or --decode-batch-size"):
         settings, checkpoint = parse_settings(Settings, argv)
         with (
-            process_group(settings.device, settings.precision) as device,  # one GPU for each
+            process_group(settings.device, settings.precision) as device,  # joins the others
             open_run(settings, checkpoint) as run,  # the run's folder
         ):
             train(settings, run, device)

@@ -1,6 +1,7 @@
-"""Draw the README's pictures, into docs/pictures.
+"""Draw the docs' pictures, into docs/pictures.
 
 python -m benchmarks.pictures curve            from benchmarks/results
+python -m benchmarks.pictures vectors          likewise
 python -m benchmarks.pictures copying RUN      from a SeqCopyNet that asks questions
 """
 
@@ -11,9 +12,16 @@ from matplotlib.figure import Figure
 
 import copynet
 from benchmarks.launch import ROOT
-from benchmarks.tables import CURVE, curve_cells
+from benchmarks.tables import CURVE, MEASUREMENTS, curve_cells, measured
 from copynet.inference.explain import explain
 from seqco.common.reading.examples import Example
+
+SHOWN = {
+    "y–ŷ": ("the paper's loss", "y-gen"),
+    "x–y": ("the paper's loss", "x-y"),
+    "x–y, frozen target": ("frozen target", "x-y"),
+    "x–y, negatives": ("negatives", "x-y"),
+}
 
 
 def curve() -> Figure:
@@ -37,6 +45,27 @@ def curve() -> Figure:
     return figure
 
 
+def vectors() -> Figure:
+    figure = Figure(figsize=(13, 5), layout="constrained")
+    grid = figure.subplots(2, len(MEASUREMENTS), sharey="col")
+    for row, (task, title) in zip(grid, {"toy": "the toy", "scitldr": "bart-base"}.items()):
+        row[0].set_ylabel(title)
+        for axes, name in zip(row, MEASUREMENTS):
+            axes.set(title=name, xlabel="step", yscale="log" if name == "size" else "linear")
+            for number, (label, (control, pair)) in enumerate(SHOWN.items()):
+                runs = measured(task).get(control, {}).get(pair)
+                if runs:
+                    seeds = np.array([run[name] for run in runs])
+                    steps = runs[0]["steps"]
+                    style = {"color": f"C{number}"}
+                    axes.plot(steps, seeds.mean(axis=0), label=label, **style)
+                    axes.fill_between(
+                        steps, seeds.min(axis=0), seeds.max(axis=0), alpha=0.15, **style
+                    )
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    return figure
+
+
 def copying(run: str) -> Figure:
     generator = copynet.load(run, device="cpu")
     example = Example("Ada Lovelace described the Analytical Engine in 1843.", answer="1843")
@@ -44,5 +73,5 @@ def copying(run: str) -> Figure:
 
 
 if __name__ == "__main__":
-    figure = curve() if sys.argv[1] == "curve" else copying(sys.argv[2])
+    figure = globals()[sys.argv[1]](*sys.argv[2:])
     figure.savefig(ROOT / f"docs/pictures/{sys.argv[1]}.png", dpi=100)

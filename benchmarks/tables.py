@@ -10,11 +10,8 @@ from benchmarks.launch import ROOT, Result, results
 from seqco.common.scoring.seeds import difference_of
 
 CURVE = ("NLL", "tuned NLL", "the paper's loss", "negatives")
-TOYS = {
-    f"{toy}-{system}": f"`{preset}`, {label}"
-    for toy, preset in (("toy", "toy"), ("hard", "toy-hard"))
-    for system, label in (("nll", "NLL"), ("paper", "y–ŷ"), ("negatives", "x–y, negatives"))
-}
+TOY_SYSTEMS = {"nll": "NLL", "paper": "y–ŷ", "negatives": "x–y, negatives"}
+MEASUREMENTS = dict(alike=".2f", flat=".2f", gap="z.3f", retrieval=".2f", size=".1g", blind="z.2f")
 SQUAD = {
     "s2s+att": "s2s+att",
     "nqg": "NQG",
@@ -96,14 +93,35 @@ def curve() -> Iterator[list[str]]:
 
 
 def toys() -> Iterator[list[str]]:
-    yield ["", "seeds", "test ROUGE-2", "matched", "mismatched", "retrieval"]
-    for label, runs in finished("toys", TOYS).items():
-        scores = [run["test"]["rouge2"] for run in runs]
-        checks = (
-            f"{fmean(run[key] for run in runs):.2f}" if key in runs[0] else ""
-            for key in ("matched", "mismatched", "retrieval")
-        )
-        yield [label, str(len(runs)), f"{min(scores):.1f} to {max(scores):.1f}", *checks]
+    yield ["test ROUGE-2, over seeds", *TOY_SYSTEMS.values()]
+    for toy, preset in (("toy", "toy"), ("hard", "toy-hard")):
+        labels = {f"{toy}-{system}": label for system, label in TOY_SYSTEMS.items()}
+        cells = []
+        for runs in finished("toys", labels).values():
+            scores = [run["test"]["rouge2"] for run in runs]
+            cells.append(f"{min(scores):.1f} to {max(scores):.1f}")
+        yield [f"`{preset}`", *cells]
+
+
+def measured(task: str) -> dict[str, dict[str, list[Result]]]:
+    """The runs of vectors.py, by control and then by pair, with one for each seed."""
+    found: dict[str, dict[str, list[Result]]] = {}
+    for run in results("vectors"):
+        if run.get("task") == task:
+            run["gap"] = np.subtract(run["matched"], run["mismatched"])
+            found.setdefault(run["control"], {}).setdefault(run["pair"], []).append(run)
+    return found
+
+
+def vectors(task: str) -> Iterator[list[str]]:
+    """The last step's means over the seeds."""
+    yield ["x–y, y–ŷ", *MEASUREMENTS]
+    for control, pairs in measured(task).items():
+        cells = []
+        for name, style in MEASUREMENTS.items():
+            means = [fmean(run[name][-1] for run in pairs[pair]) for pair in sorted(pairs)]
+            cells.append(", ".join(format(mean, style) for mean in means))
+        yield [control, *cells]
 
 
 def scitldr() -> Iterator[list[str]]:
@@ -147,6 +165,8 @@ def tables() -> dict[str, str]:
     found = dict(
         curve=curve(),
         toys=toys(),
+        vectors=vectors("toy"),
+        pretrained=vectors("scitldr"),
         scitldr=scitldr(),
         compression=copying("compression", COMPRESSION, "rouge2"),
     )

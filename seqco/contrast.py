@@ -125,6 +125,11 @@ class SeqCo(nn.Module):
             self.target_bart.eval()
         return self
 
+    @property
+    def has_idle_similarity(self) -> bool:
+        """If the only terms are ones that you added, the similarity may get no gradient."""
+        return bool(self.weights) and not self.pairs
+
     # Training needs nothing else of this class. The next two are for looking inside the loss.
 
     def views(self, x: Tensor, y: Tensor, gen: Tensor | None = None) -> tuple[Views, Views]:

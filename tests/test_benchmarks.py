@@ -4,9 +4,10 @@ import tempfile
 
 import pytest
 import torch
+from helpers import TINY
 
 import train_seqco
-from benchmarks import curve, gpu_check, launch
+from benchmarks import curve, gpu_check, launch, vectors
 
 
 @pytest.mark.slow
@@ -28,6 +29,17 @@ def test_a_run_is_recorded_once(tmp_path, monkeypatch):
     )
     assert curve.run(job, {}) == curve.run(job, {}) == launch.results("curve")[0]
     assert started == ["train_seqco.py"] and len(launch.results("curve")[0]["examples"]) > 100
+
+
+@pytest.mark.slow
+def test_the_study_measures_from_step_0_and_each_control_takes_effect(pairs):
+    flags = " ".join([*TINY["seqco"], "--train", pairs, "--batch-size", "8", "--steps", "2"])
+    found = {control: vectors.follow(flags, "x-y", control) for control in vectors.CONTROLS}
+    assert all(list(history) == [0, 1, 2] for history in found.values())
+    assert len({history[2]["size"] for history in found.values()}) == len(found)
+    assert found["frozen target"][2]["alike"] == found["frozen target"][0]["alike"]
+    assert found["InfoNCE alone"][0]["matched"] == found["the paper's loss"][0]["matched"]
+    assert found["aligned start alone"][0]["matched"] == found["negatives"][0]["matched"]
 
 
 def test_the_gpu_check_asks_whether_the_driver_works(monkeypatch):
