@@ -20,6 +20,7 @@ from transformers import AddedToken, AutoModelForSeq2SeqLM, AutoTokenizer
 
 import seqco
 from seqco.__main__ import main
+from seqco.summaries.loading import unpack_summarizer
 
 TIED = ["model.shared", "model.encoder.embed_tokens", "model.decoder.embed_tokens", "lm_head"]
 
@@ -220,10 +221,17 @@ def test_shards_load(model, folder):
     assert f"{shards[0].name} is missing" in error_of(main, "generate", folder)
 
 
+ADDED_TEXTS = [
+    *("covid", "No covid 19s, covid.", " a  [x]  b<sep>日本語", "ab cab ab.", "\nx"),
+    *("met <hl> Al <hl> in", "<sep><hl><sep> <HL>"),
+]
+
+
+@pytest.mark.parametrize("split", [False, True])
 @pytest.mark.parametrize("prefix_space", [False, True])
-def test_added_tokens_and_a_prefix_space_equal_transformers(folder, tmp_path, prefix_space):
+def test_added_tokens_and_a_prefix_space_equal_transformers(folder, tmp_path, prefix_space, split):
     theirs = AutoTokenizer.from_pretrained(
-        folder, add_prefix_space=prefix_space, split_special_tokens=True
+        folder, add_prefix_space=prefix_space, split_special_tokens=split
     )
     theirs.add_tokens(
         [
@@ -234,12 +242,65 @@ def test_added_tokens_and_a_prefix_space_equal_transformers(folder, tmp_path, pr
             AddedToken("ab", single_word=True),
         ]
     )
-    theirs.add_special_tokens({"additional_special_tokens": ["<sep>"]})
+    special = ["<sep>", AddedToken("<hl>", lstrip=True, special=True)]
+    theirs.add_special_tokens({"additional_special_tokens": special})
     theirs.save_pretrained(folder)
     main(["export", str(folder), str(tmp_path / "out")])
     exported = AutoTokenizer.from_pretrained(tmp_path / "out")
     for ours in (seqco.load(path).tokenizer for path in (folder, tmp_path / "out")):
-        for text in ("covid", "No covid 19s, covid.", " a  [x]  b<sep>日本語", "ab cab ab.", "\nx"):
+        for text in ADDED_TEXTS:
             assert ours.encode(text) == theirs(text).input_ids == exported(text).input_ids
         ids = list(range(255, len(theirs)))
         assert ours.decode(ids) == theirs.decode(ids, skip_special_tokens=True)
+        assert min(ours.encode("<s><pad></s><unk><mask><hl>")[1:-1]) > 3
+        assert ours.ids["<mask>"] not in ours.encode("a <mask>")
+
+
+def with_highlight(folder, index=261):
+    """As transformers 4 saved a special token."""
+    (folder / "added_tokens.json").write_text(json.dumps({"<hl>": index}))
+    roles = {"additional_special_tokens": ["<hl>"]}
+    (folder / "special_tokens_map.json").write_text(json.dumps(roles))
+    return folder
+
+
+def test_a_special_token_is_read_from_the_older_files_unless_it_has_no_row(folder):
+    text = "met <hl> Al"
+    as_text = seqco.load(folder).tokenizer.encode(text)
+    expected = AutoTokenizer.from_pretrained(with_highlight(folder))(text).input_ids
+    assert seqco.load(folder).tokenizer.encode(text) == expected != as_text
+    assert seqco.load(with_highlight(folder, 300)).tokenizer.encode(text) == as_text
+
+
+def test_a_checkpoint_reads_a_special_token_as_it_did_in_training(folder):
+    as_text = seqco.load(folder).tokenizer.encode("<hl>")
+    packed = seqco.load(with_highlight(folder)).pack()
+    assert unpack_summarizer(packed, folder).tokenizer.encode("<hl>") == [0, 261, 2]
+    packed["added"] = [{"id": 261, "content": "<hl>", "special": True}]  # as earlier runs have it
+    assert unpack_summarizer(packed, folder).tokenizer.encode("<hl>") == as_text
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"disable_compile": True},
+        {"remove_invalid_values": True},
+        {"max_cache_len": 64},
+        {"pad_token_id": 2},
+        {"max_matching_ngram_size": 2},
+    ],
+)
+def test_a_setting_that_changes_no_token_loads(model, folder, setting):
+    edit_json(folder / "generation_config.json", max_length=9, **setting)
+    ours = seqco.load(folder, device="cpu")
+    source = torch.tensor([ours.tokenizer.encode("the cat sat")])
+    expected = until_end(model.generate(source, max_length=9, **setting))
+    assert [ranked[0][1] for ranked in ours.search(["the cat sat"], 1)] == expected
+
+
+def test_an_adapter_must_be_merged(folder):
+    (folder / "adapter_config.json").write_text("{}")
+    (folder / "model.safetensors").rename(folder / "adapter_model.safetensors")
+    assert "merge it into its model" in error_of(main, "generate", folder)
+    (folder / "config.json").unlink()
+    assert "merge it into its model" in error_of(main, "generate", folder)

@@ -24,11 +24,16 @@ HONOURED = {
 # Settings whose names start so change no token of the best output.
 HARMLESS = (
     *("_", "transformers_version", "output_", "return_dict", "num_return_sequences"),
-    *("use_cache", "cache_", "low_memory", "compile_"),
+    *("pad_token_id", "remove_invalid_values"),
+    "diversity_penalty",  # for groups of beams, which `num_beam_groups` asks for
+    # For speed and memory.
+    *("use_cache", "cache_", "max_cache_len", "low_memory", "prefill_", "continuous_batching"),
+    *("compile_", "disable_compile"),
     # For a model that samples, which `do_sample` says.
     *("temperature", "top_", "typical_p", "min_p", "epsilon_cutoff", "eta_cutoff"),
     # For speculative decoding.
-    *("assistant_", "num_assistant_", "target_lookbehind"),
+    *("assistant_", "num_assistant_", "is_assistant", "target_lookbehind"),
+    *("prompt_lookup_", "max_matching_ngram", "speculation_", "use_mtp"),
 )
 # The one value that we support for each of these. For any other setting, that is "off".
 ONLY_VALUE = TOKEN_IDS | {
@@ -49,7 +54,6 @@ IN_CONFIG = {
     "exponential_decay_length_penalty",
     "sequence_bias",
     "renormalize_logits",
-    "diversity_penalty",
 }
 
 

@@ -53,16 +53,18 @@ def model_config(config: BartConfig) -> Values:
 
 
 def tokenizer_config(tokenizer: Tokenizer, max_length: int) -> Values:
+    # transformers has one switch for all special tokens. With it, a literal "</s>" stays text.
+    reads_special_tokens = any(token.get("in_input") for token in tokenizer.added)
     config: Values = {
         "tokenizer_class": "BartTokenizer",
         "model_max_length": max_length,
-        "split_special_tokens": True,  # a literal "</s>" in a text stays text there too
+        "split_special_tokens": not reads_special_tokens,
         "clean_up_tokenization_spaces": False,
         "add_prefix_space": tokenizer.prefix_space,
     }
     if tokenizer.added:
         by_id = {}
         for token in tokenizer.added:
-            by_id[token["id"]] = {key: value for key, value in token.items() if key != "id"}
+            by_id[token["id"]] = {key: token[key] for key in token if key not in ("id", "in_input")}
         config["added_tokens_decoder"] = by_id
     return config

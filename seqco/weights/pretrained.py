@@ -1,6 +1,7 @@
 """Reading a BART folder, as transformers keeps it."""
 
 import json
+import math
 import re
 import warnings
 from itertools import pairwise
@@ -37,9 +38,12 @@ UNUSED = ("encoder.version", "decoder.version", "classification_head.")
 def read_pretrained(
     folder: Path, ignore_unsupported: bool = False
 ) -> tuple[Bart, Tokenizer, Decoding]:
+    if (folder / "adapter_config.json").exists():
+        fix = "merge it into its model with peft's merge_and_unload, and save that"
+        check(weight_files(folder), f"{folder} holds only an adapter; {fix}")
     settings = read_json(folder / "config.json")
     config = read_config(settings, folder)
-    tokenizer = read_tokenizer(folder)
+    tokenizer = read_tokenizer(folder, config.vocab_size)
     last_id = len(tokenizer.tokens) - 2  # the very last, <mask>, may have no row
     if max(last_id, *tokenizer.added_ids.values(), 0) >= config.vocab_size:
         fix = "resize its embeddings, and save it again"
@@ -129,7 +133,7 @@ def read_config(theirs: Values, name: Path | str) -> BartConfig:
     return config
 
 
-def read_tokenizer(folder: Path) -> Tokenizer:
+def read_tokenizer(folder: Path, vocab_size: float = math.inf) -> Tokenizer:
     whole = read_json_if_any(folder / "tokenizer.json")
     if (folder / "merges.txt").exists():
         ids = read_json(folder / "vocab.json")
@@ -146,6 +150,10 @@ def read_tokenizer(folder: Path) -> Tokenizer:
     )
     settings = read_json_if_any(folder / "tokenizer_config.json")
     added = added_tokens(folder, whole, settings)
+    for token in added:
+        has_row = token["id"] < vocab_size
+        if token.get("special") and has_row and not settings.get("split_special_tokens"):
+            token["in_input"] = True
     return Tokenizer(tokens, merges, added, bool(settings.get("add_prefix_space")))
 
 

@@ -57,12 +57,13 @@ class Tokenizer:
         self.ranks = {merge: rank for rank, merge in enumerate(merges)}
         self.cache: dict[str, list[int]] = {}
 
-        # An added token that is marked as special is a control token: never read, never written.
+        # A special token, such as <hl>, is never written. It is read if it is meant for the input.
         words = [token for token in self.added if not token.get("special")]
-        self.added_ids = {token["content"]: token["id"] for token in words}
+        read = words + [token for token in self.added if token.get("in_input")]
+        self.added_ids = {token["content"]: token["id"] for token in read}
         self.added_text = {token["id"]: "" for token in self.added}
         self.added_text.update((token["id"], token["content"]) for token in words)
-        self.added_pattern = pattern_of(words) if words else None
+        self.added_pattern = pattern_of(read) if read else None
 
     def encode(self, text: str, limit: int | None = None) -> list[int]:
         """`<s> text </s>`, with the text cut so that there are at most `limit` ids."""
