@@ -351,7 +351,7 @@ def test_an_extra_empty_cell_in_every_row_is_harmless(count):
     ("later", "names"),
     [
         ({"text": "It met.", "highlights": "Met"}, "summary, and has highlights"),
-        ({"text": "It met.", "gist": "Met"}, "summary, and has gist"),
+        ({"text": "It met.", "abstract": "Met"}, "summary, and has abstract"),
         ({"text": "It met.", "summary": None, "highlights": "Met"}, "summary, and has highlights"),
         ({"body": "It met.", "summary": "Met"}, "text, and has body"),
     ],
@@ -360,6 +360,22 @@ def test_a_key_that_changes_is_an_error_with_its_line_and_both_keys(later, names
     records = [{"text": "It met.", "summary": "Met"}] * 12 + [later]
     with pytest.raises(ValueError, match=f"line 13 has no field {names}"):
         pairs_in("x.jsonl", "\n".join(map(json.dumps, records)))
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        ({"text": "It met.", "note": "Ask Al"}, ("It met.", ())),
+        ({"text": "It met.", "summary": "", "references": ["Lee 2030"]}, ("It met.", ())),
+        ({"text": "", "source": "Reuters"}, ("", ())),
+        ({"text": None, "summary": "Met", "document": "a.pdf"}, ("", ("Met",))),
+    ],
+)
+def test_an_optional_field_beside_an_empty_one_is_no_changed_key(later, expected):
+    records = [{"text": "It met.", "summary": "Met"}] * 12 + [later]
+    *_, last = read_examples(write(Path("x.jsonl"), "\n".join(map(json.dumps, records))))
+    assert (last.source, last.targets) == expected
 
 
 @pytest.mark.usefixtures("in_a_new_folder")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
 
-from seqco.common.errors import UserError, check, notice
+from seqco.common.errors import UserError, notice
 from seqco.common.reading.examples import Example, Record, field_name
 from seqco.common.reading.fields import Fields, Records, choose_fields, describe, listed
 from seqco.common.reading.lines import MAX_RECORD, TextFile
@@ -15,6 +15,7 @@ from seqco.common.reading.options import FIELD_PAIRS, Wanted
 
 # A list under one of these names is the sentences of one reference.
 ONE_SUMMARY = ("summary", "highlights", "abstract")
+REFERENCE_NAMES = (*FIELD_PAIRS.values(), "abstract", "reference", "references")
 NO_ANSWER: tuple[object, ...] = ([], {"text": [], "answer_start": []})  # as in SQuAD 2.0
 MOST_UNANSWERABLE = 2 / 3  # SQuAD 2.0's own dev set has just over half
 
@@ -61,7 +62,11 @@ def from_records(file: TextFile, records: Records, wanted: Wanted) -> Iterator[E
         total += 1
         place = f"{file}, {spot}"
         cells = cells_of(record, fields, wanted)
-        check_same_fields(cells, first_cells, fields, wanted, place)
+        if fields.source is not None and fields.source not in cells:
+            cause = f"{place} has no field {fields.source}, and has {listed(record)}"
+            raise UserError(f"{cause}; use one name in the whole file")
+        if wanted.needs_references:
+            check_same_reference(cells, first_cells, fields, place)
         if fields.answer and cells.get(fields.answer) in NO_ANSWER:
             unanswerable += 1
             if wanted.every_row:
@@ -102,31 +107,16 @@ def parse_list(value: object) -> object:
     return value
 
 
-def check_same_fields(
-    cells: Record, first_cells: Record, fields: Fields, wanted: Wanted, place: str
-) -> None:
-    """Refuse a file whose names change part of the way through, as when two were joined."""
-    lost = [name for name in fields.in_use() if not cells.get(name)]
-    if not lost:
+def check_same_reference(cells: Record, first_cells: Record, fields: Fields, place: str) -> None:
+    """Refuse a reference that goes on under another usual name, as when two files were joined."""
+    if not fields.references or any(cells.get(name) for name in fields.references):
         return
-    new = [name for name in cells if text_in(cells[name]) and not first_cells.get(name)]
-    new = [name for name in new if name not in fields.in_use()]
-    for name in lost:
-        if name in fields.references and not wanted.needs_references:
-            continue
-        successors = new
-        if name in cells:  # it is only empty, so just a usual name can have taken its place
-            usual = FIELD_PAIRS.keys() if name == fields.source else FIELD_PAIRS.values()
-            successors = [other for other in new if other in usual]
-        if successors:
-            cause = f"{place} has no field {name}, and has {listed(successors)} instead"
+    name = fields.references[0]
+    # Beside a reference that is only empty, "abstract" or "references" is something else.
+    for other in FIELD_PAIRS.values() if name in cells else REFERENCE_NAMES:
+        if cells.get(other) and not first_cells.get(other) and other != fields.source:
+            cause = f"{place} has no field {name}, and has {other} instead"
             raise UserError(f"{cause}; use one name in the whole file")
-    has_source = fields.source is None or fields.source in cells
-    check(has_source, f"{place} has no field {fields.source}, which the first record has; add it")
-
-
-def text_in(value: object) -> bool:
-    return bool(value) and type(value) in (str, list, dict)
 
 
 def example_of(cells: Record, fields: Fields, wanted: Wanted, place: str) -> Example:
