@@ -1,5 +1,6 @@
 """`generate --out`: every file is read once, and every row is this command's own."""
 
+import ntpath
 import os
 import resource
 import shutil
@@ -277,3 +278,42 @@ def test_an_edited_last_row_is_not_taken_for_a_torn_one(out, new):
     write(Path(out), whole.rstrip())
     main(words)
     assert Path(out).read_bytes() == whole
+
+
+def test_a_table_is_finished_where_an_open_file_cannot_be_deleted(monkeypatch):
+    unlink = Path.unlink
+
+    def as_on_windows(path, **options):
+        if path.name.endswith(".lock"):
+            raise PermissionError(13, "it is being used by another process", str(path))
+        unlink(path, **options)
+
+    monkeypatch.setattr(Path, "unlink", as_on_windows)
+    write(Path("in/a.txt"), "A.")
+    main(["generate", "lead-1", "in", "--out", "t.csv"])
+    assert outputs("t.csv") == {"a.txt": "A."}
+
+
+def test_documents_and_their_table_may_be_on_two_drives(monkeypatch, made):
+    monkeypatch.setattr(os.path, "relpath", lambda *_: ntpath.relpath("C:/in", "D:/out"))
+    write(Path("in/a.txt"), "A."), write(Path("in/b.txt"), "B.")
+    words = ["generate", "lead-1", "--out", "out/t.csv", "--resume"]
+    main([*words, "in/a.txt", "--documents"])
+    main([*words, "in/a.txt", "in/b.txt"])
+    assert made == ["A.", "B."]
+    assert "would drop" in error_of(main, *words, "in/a.txt", "--documents")
+
+
+def test_a_drive_without_inodes_gives_every_file_once(monkeypatch):
+    stat = os.stat
+
+    def without_inode(*args, **options):
+        mode, _, *rest = stat(*args, **options)
+        return os.stat_result([mode, 0, *rest])
+
+    write(Path("in/a.txt"), "A."), write(Path("in/sub/b.txt"), "B.")
+    Path("in/sub/loop").symlink_to("..")
+    monkeypatch.setattr(os, "stat", without_inode)
+    for _ in range(2):
+        main(["generate", "lead-1", "in", "--out", "in/t.csv", "--resume"])
+        assert outputs("in/t.csv") == {"a.txt": "A.", "sub/b.txt": "B."}

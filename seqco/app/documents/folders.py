@@ -11,7 +11,7 @@ from seqco.common.errors import check, notice
 from seqco.common.reading.kinds import is_data
 from seqco.common.reading.lines import STDIN
 
-Place = tuple[int, int] | None  # a device and an inode
+Place = tuple[int, int] | str | None  # a device and an inode, or else a path
 
 MEDIA_TYPE = re.compile("image/|audio/|video/|font/|.*/(css|javascript)")
 SYSTEM_FILE = re.compile(
@@ -84,9 +84,11 @@ def place_on_disk(path: Path | int) -> Place:
         found = os.stat(path)
     except OSError:
         return None
-    if stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode):
+    if not stat.S_ISREG(found.st_mode) and not stat.S_ISDIR(found.st_mode):
+        return None
+    if found.st_ino:  # some network drives give every file 0
         return found.st_dev, found.st_ino
-    return None
+    return os.path.realpath(path) if isinstance(path, Path) else None
 
 
 def is_pipe(path: Path) -> bool:

@@ -7,7 +7,7 @@ import codecs
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 
@@ -55,7 +55,7 @@ class Table:
         lock_file = place.with_name(f".{place.name}.lock")
         fix = "stop it, or name another --out"
         check(lock(lock_file, held), f"another command is writing {self.path}; {fix}")
-        held.callback(lock_file.unlink, missing_ok=True)
+        held.callback(delete_lock, lock_file)
 
         start = manifest.read_start(self.manifest)
         if start is None and self.manifest.exists():
@@ -223,7 +223,10 @@ class Table:
         if not self.as_documents:
             return ""
         file = example.place if self.is_document(example) else file_of(example)
-        return os.path.relpath(os.path.realpath(file), self.path.resolve().parent)
+        try:
+            return os.path.relpath(os.path.realpath(file), self.path.resolve().parent)
+        except ValueError:  # Windows has no path from one drive to another
+            return os.path.realpath(file)
 
     def is_document(self, example: Example) -> bool:
         """Among documents, a data file gives a row for each of its own."""
@@ -249,6 +252,12 @@ class Table:
             cause = f"{self.path} has cells over Excel's {LONGEST_CELL:,} characters"
             notice(f"{cause}; .jsonl has no limit", once=True)
         return encoded(csv_line(cells))
+
+
+def delete_lock(path: Path) -> None:
+    """While it is held. Windows refuses that, and there filelock deletes it on release."""
+    with suppress(OSError):
+        path.unlink()
 
 
 def titles_of(examples: Iterable[Example], added: Collection[str]) -> dict[str, str]:
