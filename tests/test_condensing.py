@@ -9,6 +9,7 @@ from helpers import WORDS, rows_of, write
 import seqco
 from seqco.__main__ import main
 from seqco.summaries.condensing import condense
+from seqco.summaries.foreign import is_foreign
 from seqco.weights.tokenizer import learn_tokenizer
 
 pytestmark = [pytest.mark.usefixtures("in_a_new_folder"), pytest.mark.filterwarnings("ignore")]
@@ -41,6 +42,9 @@ def test_a_pronoun_stays_with_the_sentence_before_it():
         "The following year, sales fell.",
         "Two days later the firm closed.",
         "It closed.",
+        "This is done by scoring each rule.",
+        "These sold well.",
+        "Such systems failed.",
     ],
 )
 def test_a_sentence_that_refers_back_never_follows_a_stranger(dependent):
@@ -83,3 +87,37 @@ def test_by_part_tells_the_parts_apart(runs, capsys):
         ("1", first),
         ("2", second),
     ]
+
+
+ENGLISH = [
+    "She has pyelonephritis and hyponatraemia, and given ceftriaxone and ondansetron.",
+    "Present: Oluwaseun Adeyemi, Priyanka Raghunathan, Krzysztof Wojciechowski. Rents will rise.",
+    "Heat the ghee in a kadai. Add asafoetida and garam masala. Serve with chapatis or parathas.",
+    "Pt c/o SOB x3d, hx COPD. Rx azithro 500mg PO. F/u 48h.",
+    "2019 4,100 3.5% 2020 4,300 4.1%",
+    "",
+]
+FOREIGN = [
+    "Der Gemeinderat hat am Montagabend den Haushalt für das kommende Jahr beraten.",
+    "Le conseil a voté le budget lundi soir.",
+    "De gemeenteraad heeft maandagavond de begroting goedgekeurd.",
+    "Совет утвердил бюджет в понедельник.",
+    "市议会周一批准了新桥的建设计划。",
+]
+
+
+def test_hard_english_is_not_foreign():
+    assert [text for text in ENGLISH + FOREIGN if is_foreign(text)] == FOREIGN
+
+
+def test_a_foreign_text_is_quoted_and_named(runs, monkeypatch, capsys):
+    model = seqco.load(runs["seqco"], device="cpu")
+    model.knows_only_english = True
+    monkeypatch.setattr(seqco, "load", lambda *_, **__: model)
+    texts = [ENGLISH[0], FOREIGN[1]]
+    main(["generate", "x", write(Path("x.txt"), "\n".join(texts)), "--max-length", "60"])
+    printed, told = capsys.readouterr()
+    assert printed.splitlines()[1] == texts[1] and "line 1" not in told
+    assert "x.txt, line 2 has text that is not in English" in told
+    with pytest.warns(match="not in English.*text 2"):
+        model.summarize(texts)

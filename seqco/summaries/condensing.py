@@ -20,7 +20,7 @@ WORD = regex.compile(r"\w+")
 # After another sentence than its own, such a sentence would speak of someone else, or another time.
 REFERS_BACK = regex.compile(
     r"""
-      (?P<opening>   ^\W* (?:He|She|They|It|His|Her|Their|Its|But) \b )
+      (?P<opening>   ^\W* (?:He|She|They|It|His|Her|Their|Its|But|This|These|Those|Such) \b )
     | (?P<same_time> \b (?i:that|the\ same|the\ following|the\ next) \  (?:day|week|month|year) \b )
     | (?P<offset>    \b (?:day|week|month|year)s? \  (?:later|earlier) \b )
     """,

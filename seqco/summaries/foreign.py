@@ -1,24 +1,31 @@
 """Text that an English BART cannot summarize. It would misspell it, so we quote it instead."""
 
+from functools import cache
+from typing import Any
+
 import regex
 
+from seqco.common.errors import optional
 from seqco.common.reading.sentences import split_sentences
 from seqco.summaries.condensing import condense
 from seqco.weights.tokenizer import Tokenizer
 
-WORDS = regex.compile(r"\b(?:\p{Ll}{2,}|\p{Lu}\p{Ll}+|\p{Lo}+)\b")  # and no numbers or acronyms
 FINAL_STOP = regex.compile(r"\p{Sentence_Terminal}\W{0,3}$")
-SAMPLE = 2000  # characters
-SHORTEST_SAMPLE = 200  # bytes
-ENGLISH_BYTES = 3.6  # in a token. English has about 5, and French and German about 3
+SAMPLE = 5000  # characters, which is about as much as BART reads
+ENGLISH_RULED_OUT = 0.001  # its probability. English that is full of names can have as little as 1%
 
 
-def is_foreign(text: str, tokenizer: Tokenizer) -> bool:
-    """An English BPE cuts the words of any other language into small pieces."""
-    words = " " + " ".join(WORDS.findall(text[:SAMPLE]))
-    size = len(words.encode())
-    tokens = len(tokenizer.encode(words))
-    return size > SHORTEST_SAMPLE and size / tokens < ENGLISH_BYTES
+def is_foreign(text: str) -> bool:
+    """Only if one other language is likely. A list of names or figures fits none well."""
+    ranked = identifier().rank(text[:SAMPLE])
+    _, best = ranked[0]
+    return best > 1 / 3 and dict(ranked)["en"] < ENGLISH_RULED_OUT
+
+
+@cache
+def identifier() -> Any:
+    langid = optional("py3langid.langid", "telling whether a text is English")
+    return langid.LanguageIdentifier.from_model_file(langid.MODEL_FILE, norm_probs=True)
 
 
 def quote(text: str, tokenizer: Tokenizer, room: int) -> str:

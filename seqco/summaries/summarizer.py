@@ -16,7 +16,7 @@ from seqco.common.batching import chunks, pad
 from seqco.common.errors import check, one_line
 from seqco.common.flags import check_number, given
 from seqco.common.inference.calls import check_names, strings, warn_of_remarks
-from seqco.common.inference.models import CUT_OUTPUT, CUT_SOURCE, Model, Result, Row
+from seqco.common.inference.models import CUT_OUTPUT, CUT_SOURCE, FOREIGN, Model, Result, Row
 from seqco.common.inference.parts import even_parts
 from seqco.common.reading.examples import Example
 from seqco.common.reading.sentences import sentence_ends
@@ -33,7 +33,6 @@ from seqco.summaries.foreign import is_foreign, quote
 from seqco.weights.tokenizer import Tokenizer
 
 TOO_SHORT = "sources are shorter than --min-length, so the model must invent text"
-FOREIGN = "sources are not in English, so their own sentences were chosen in place of the model's"
 SOURCE_MARKS = 2  # <s> and </s>
 SUMMARY_MARKS = 3  # the decoder's start token too
 
@@ -119,7 +118,7 @@ class Summarizer(Model):
 
     def must_quote(self, text: str) -> bool:
         may_quote = self.knows_only_english and self.options.quote_foreign
-        return may_quote and is_foreign(text, self.tokenizer)
+        return may_quote and is_foreign(text)
 
     def count_source_tokens(self, text: str) -> int:
         """Up to one more than the model can read."""

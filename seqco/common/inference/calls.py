@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 
 from seqco.common.errors import UserError, check
@@ -32,9 +32,10 @@ def check_names(options: Iterable[str], group: type) -> None:
 
 
 def warn_of_remarks(results: Sequence[Result]) -> None:
-    remarks: Counter[str] = Counter()
-    for result in results:
-        remarks.update(result.remarks)
-    del remarks[CUT_OUTPUT]  # it is common, and does no harm
-    for remark, times in remarks.items():
-        warnings.warn(f"{times:,} of {len(results):,} {remark}", stacklevel=3)
+    numbers_with: dict[str, list[int]] = defaultdict(list)
+    for number, result in enumerate(results, start=1):
+        for remark in set(result.remarks) - {CUT_OUTPUT}:  # that one is common, and does no harm
+            numbers_with[remark].append(number)
+    for remark, numbers in sorted(numbers_with.items()):
+        count = f"{len(numbers):,} of {len(results):,}"
+        warnings.warn(f"{count} {remark} (first: text {numbers[0]:,})", stacklevel=3)

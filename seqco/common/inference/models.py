@@ -18,6 +18,7 @@ Row = dict[str, Any]  # cells of the output table, under the names of their colu
 WINDOW = 8  # batches that are read, sorted by length and decoded before their results are written
 CUT_SOURCE = "sources were cut at --max-source-length"
 CUT_OUTPUT = "outputs reached --max-length"
+FOREIGN = "sources are not in English, so their own sentences were chosen in place of the model's"
 
 
 class Result(NamedTuple):
@@ -70,6 +71,8 @@ def run_model(
             for example, result in zip(part, results):
                 yield example, result
                 remarks.update(result.remarks)
+                if FOREIGN in result.remarks:
+                    notice(f"{example.place} has text that is not in English")
             count += len(part)
             bar.update(len(part))
     for remark, times in remarks.items():
