@@ -18,7 +18,7 @@ if __name__ == "__main__":
 import copynet
 from copynet.settings import FOR_READERS, LongSources, Options, Overrides, Words
 from copynet.text.scoring import TokenScorer
-from copynet.text.sources import checked
+from copynet.text.sources import as_trained, checked
 from copynet.text.treebank import looks_tokenized
 from seqco.app.commands.dispatch import run_command
 from seqco.app.commands.paper import Paper
@@ -118,7 +118,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         draws = wants_picture(arguments)
         if draws:
             check_new_picture(arguments.plot)
-        first = run_command(Paper(load, scorer, reads_answers=True), arguments)
+        paper = Paper(load, scorer, reads_answers=True, as_trained=as_trained)
+        first = run_command(paper, arguments)
         if draws and first:
             draw(arguments.plot, first.model, first.example, first.row)
 

@@ -29,7 +29,8 @@ from seqco.common.reading.options import Reading
 from seqco.common.reading.reader import read_examples
 from seqco.common.scoring.metrics import Scorer, text_scorer
 from seqco.common.stored.config import settings_of_run
-from seqco.common.stored.sources import save_sources, sources_of_model
+from seqco.common.stored.sources import save_sources
+from seqco.common.training.history import sources_of_model
 from seqco.settings import FOR_READERS, Loading, LongSources, Options, Overrides
 
 if TYPE_CHECKING:

@@ -3,11 +3,12 @@
 import json
 import os
 import random
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import TINY, error_of, read_log, write
+from helpers import ROOT, TINY, error_of, read_log, write
 from test_commands import MAINS, both
 from test_training import TRAINERS
 
@@ -53,9 +54,15 @@ def test_a_run_knows_its_sources_in_any_order_format_and_case(kind, capsys):
         assert "was trained on: 30 of 35" in capsys.readouterr().out
     assert b"cat sat" not in Path("run/sources.npy").read_bytes()
 
-    main(["evaluate", "run", table("one.csv", [*NEW, OLD[0]]), "--json"])
-    assert json.loads(capsys.readouterr().out)["trained_on"] == 1
-    assert "2 of the 101" in error_of(main, "evaluate", "run", table("two.csv", NEW + OLD[:2]))
+    few, more = table("few.csv", NEW[:95] + OLD[:5]), table("more.csv", NEW[:94] + OLD[:6])
+    main(["evaluate", "run", few, "--json"])
+    assert json.loads(capsys.readouterr().out)["trained_on"] == 5
+    assert "6 of the 100" in error_of(main, "evaluate", "run", more)
+    write(Path("src.txt"), "\n".join(OLD))
+    resumed = ["--out", "run", "--resume", "--test"]
+    assert "6 of the 100" in error_of(TRAINERS[kind].main, *resumed, more)
+    TRAINERS[kind].main([*resumed, few])
+    assert json.loads(Path("run/test.json").read_text())["trained_on"] == 5
 
 
 @both
@@ -80,17 +87,30 @@ def test_an_export_keeps_the_sources_and_only_rows_that_were_trained_on_count():
     assert "trained on 5 of the 30" in error_of(MAINS["seqco"], "evaluate", "out", file)
 
 
-def test_a_run_without_the_record_uses_its_files_less_what_it_left_out(capsys):
-    file, test = table("x.csv", OLD), table("test.csv", OLD[:4])
-    train("copynet", "--train", file, "--test", test, "--out", "run")
+@both
+def test_a_run_without_the_record_uses_its_files_while_they_are_unchanged(kind, capsys):
+    main, file, test = MAINS[kind], table("x.csv", OLD), table("test.csv", OLD[:4])
+    train(kind, "--train", file, "--test", test, "--out", "run")
     os.remove("run/sources.npy")
-    MAINS["copynet"](["evaluate", "run", test])
-    assert "trained on 26 of" in error_of(MAINS["copynet"], "evaluate", "run", file)
-    os.rename(file, "y.csv")
-    MAINS["copynet"](["evaluate", "run", "y.csv"])
-    assert "its training files cannot be read" in capsys.readouterr().err
+    main(["evaluate", "run", test])
+    assert "trained on 24 of" in error_of(main, "evaluate", "run", file)  # it held out 2 of 26
+    train(kind, "--init", "run", "--train", file, "--test", test, "--out", "more")
+    assert "nothing could be checked" not in capsys.readouterr().err
+
+    for sources, scored in ((OLD + NEW[:9], NEW[:9]), (NEW[:30], OLD)):
+        table("x.csv", sources)
+        main(["evaluate", "run", table("scored.csv", scored)])
+        assert "nothing could be checked" in capsys.readouterr().err
+    os.remove(file)
+    main(["evaluate", "run", test])
+    assert "nothing could be checked" in capsys.readouterr().err
     np.save("run/sources.npy", np.array([print], object))
-    assert "is damaged" in error_of(MAINS["copynet"], "evaluate", "run", "y.csv")
+    assert "is damaged" in error_of(main, "evaluate", "run", test)
+
+
+def test_an_old_run_that_asks_questions_knows_its_paragraphs():
+    shutil.copytree(ROOT / "tests/release-2-runs", ".", dirs_exist_ok=True)
+    assert "was trained on" in error_of(MAINS["copynet"], "evaluate", "copynet", "questions.jsonl")
 
 
 def test_validation_holds_out_only_what_the_start_never_saw():
@@ -182,7 +202,7 @@ def test_a_run_resumes_without_the_rows_that_it_left_out_and_is_never_scored_on_
     )
     main([*words, "--test", first, "--out", "a"])
     assert json.loads(Path("a/config.json").read_text())["left_out"] == [3, 2, 1, 0]
-    assert "has trained on 1 sources" in error_of(main, *words, "--test", last, "--out", "a")
+    assert "trained on 1 of the 1" in error_of(main, *words, "--test", last, "--out", "a")
     main([*words, "--test", write(tmp_path / "one.jsonl", lines[0]), "--out", "a", "--steps", "2"])
     assert (
         json.loads(Path("a/config.json").read_text())["left_out"] == [3, 2, 1, 0]

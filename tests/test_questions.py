@@ -3,9 +3,12 @@
 import itertools
 
 import pytest
+from helpers import ROOT, error_of, write
 from hypothesis import given
 from hypothesis import strategies as st
+from test_commands import MAINS
 
+import train_copynet
 from copynet.inference.outputs import Output, Piece, result_of, spell, text_of
 from copynet.quiz.asker import quiz
 from copynet.quiz.picking import picks_in
@@ -201,3 +204,15 @@ def test_a_quiz_has_the_surest_questions_of_each_paragraph_once_and_in_order():
             f"{row['answer']} {row['output']}" for row in quiz(paragraphs, 2, most).rows
         ] == expected
     assert quiz([[]], 2, None).remarks
+
+
+def test_the_error_counts_the_answers_that_are_not_in_their_sentences(tmp_path):
+    rows = [f"It opened in May.,When?,{answer}" for answer in ("May", "June", "May", "July")]
+    file = write(tmp_path / "x.csv", "\n".join(["context,question,answer", *rows]))
+    run = ROOT / "tests/release-2-runs/copynet"
+    for main, *words in (
+        (MAINS["copynet"], "evaluate", run, file),
+        (MAINS["copynet"], "generate", run, file),
+        (train_copynet.main, "--train", file, "--test", file, "--out", tmp_path / "run"),
+    ):
+        assert f"2 examples cannot be used. The first is {file}, line 3" in error_of(main, *words)

@@ -6,8 +6,9 @@ from functools import lru_cache
 
 from copynet.text.answers import around_answer, find_answer
 from copynet.text.treebank import split_words
-from copynet.tokens import NQG_FEATURES, Source, Word
+from copynet.tokens import ANSWER_FEATURES, NQG_FEATURES, Source, Word
 from seqco.common.errors import UserError
+from seqco.common.flags import Values
 from seqco.common.reading.examples import Example
 from seqco.common.reading.sentences import BOUNDARIES, sentence_ends
 
@@ -42,6 +43,13 @@ def checked(
     start, end = find_answer(example, exact)
     cut = around_answer(example, start, end, cached_sentence_ends(example.source, boundaries))
     return cut._replace(answer=example.answer.strip()) if exact else cut
+
+
+def as_trained(settings: Values, answers: bool, example: Example) -> Example:
+    """`checked`, by the rules that a stored run has in its `settings`."""
+    needs_answer = answers and any(name in ANSWER_FEATURES for name in settings["features"])
+    exact = settings.get("exact_answers", False)
+    return checked(example, needs_answer, tuple(settings["boundaries"]), exact)
 
 
 def encode_pair(example: Example, limit: int, tokenized: bool) -> tuple[Source, list[Word]]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from copynet.settings import Settings
-from copynet.text.sources import checked, has_answer
+from copynet.text.sources import as_trained, checked, has_answer
 from copynet.tokens import ANSWER_FEATURES, FEATURES
 from copynet.toy import toy_splits
 from seqco.common.errors import UserError, check
@@ -46,7 +46,7 @@ def read_task(settings: Settings, run: Run, task: Task | None = None) -> tuple[T
         exact=settings.exact_answers,
     )
     cuts_summaries = settings.cut_to_answers and any(example.record for example in first)
-    data = read_data(settings, run, task.asks_questions or cuts_summaries, prepare)
+    data = read_data(settings, run, task.asks_questions or cuts_summaries, prepare, as_trained)
     if not run.config:
         check_spaced([example.source for example in first])
     return task, data

@@ -8,6 +8,7 @@ from seqco.app.commands.score import check_one_pipe, check_unseen, decode, other
 from seqco.common.distributed import on_rank_zero, rank
 from seqco.common.errors import check
 from seqco.common.inference.models import report_on, write_outputs
+from seqco.common.reading.examples import all_prepared
 from seqco.common.reading.kinds import kind_of
 from seqco.common.reading.reader import read_examples
 from seqco.common.scoring.reports import print_report
@@ -25,8 +26,8 @@ def evaluate(paper: Paper, arguments: Namespace) -> None:
         arguments.file, arguments, answers=model.reads_answers, remembered=remembered
     )
     examples = scorable(arguments.file, found)
-    trained_on = check_unseen(arguments.model, examples, arguments.keep_overlap)
-    scorer = paper.scorer(arguments, [model.checked(example) for example in examples])
+    trained_on = check_unseen(paper, arguments.model, examples, arguments.keep_overlap)
+    scorer = paper.scorer(arguments, list(all_prepared(examples, model.checked)))
     other = other_system(paper, examples, arguments)
     results = decode(model, examples, arguments.batch_size)
     if rank() != 0:

@@ -18,7 +18,7 @@ from seqco.app.table.writer import Table
 from seqco.common.distributed import on_rank_zero, rank, world_size
 from seqco.common.errors import check, notice, one_line
 from seqco.common.inference.models import WINDOW, Model, Result, Row, run_model
-from seqco.common.reading.examples import Example
+from seqco.common.reading.examples import Example, all_prepared
 from seqco.common.reading.reader import read_examples
 from seqco.common.stored.config import settings_of_run
 
@@ -57,7 +57,7 @@ def generate(paper: Paper, arguments: Namespace) -> FirstOutput | None:
         if not arguments.lines:
             check_one_a_line(list(islice(examples, FIRST_LINES)))
         # A mistake on the last line should stop the command before any long work.
-        total = sum(1 for example in examples if model.checked(example))
+        total = sum(1 for _ in all_prepared(examples, model.checked))
         if arguments.out:
             write_table(model, examples, total, inputs.as_documents, arguments, tally)
         else:

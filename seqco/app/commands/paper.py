@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from seqco.common.reading.examples import Example
 from seqco.common.scoring.metrics import Scorer
+from seqco.common.training.history import AsTrained, as_read
 
 if TYPE_CHECKING:
     from seqco.common.inference.models import Model
@@ -15,3 +16,4 @@ class Paper(NamedTuple):
     load: Callable[[str, Namespace], "Model"]  # by its name
     scorer: Callable[[Namespace, Sequence[Example]], Scorer]
     reads_answers: bool = False
+    as_trained: AsTrained = as_read

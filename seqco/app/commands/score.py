@@ -12,7 +12,8 @@ from seqco.common.reading.examples import Example, file_of
 from seqco.common.reading.kinds import kind_of
 from seqco.common.scoring.reports import print_report
 from seqco.common.scoring.texts import check_length
-from seqco.common.stored.sources import count_trained_on, fingerprints, sources_of_model
+from seqco.common.stored.sources import count_trained_on, fingerprints
+from seqco.common.training.history import sources_of_model
 
 if TYPE_CHECKING:
     from seqco.common.inference.models import Model, Result
@@ -45,7 +46,7 @@ def other_system(paper: Paper, examples: Sequence[Example], arguments: Namespace
         return Other(read_outputs(name, examples, arguments))
     has_sources = any(example.source for example in examples)
     check(has_sources, f"--against {name} is no file; and a model would need the sources")
-    trained_on = check_unseen(name, examples, arguments.keep_overlap)
+    trained_on = check_unseen(paper, name, examples, arguments.keep_overlap)
     results = decode(paper.load(name, arguments), examples, arguments.batch_size)
     return Other([result.scored for result in results], trained_on)
 
@@ -59,9 +60,9 @@ def names_outputs(name: str) -> bool:
     return path.exists() or looks_like_file
 
 
-def check_unseen(model: str, examples: Sequence[Example], keep_overlap: bool) -> int:
+def check_unseen(paper: Paper, model: str, examples: Sequence[Example], keep_overlap: bool) -> int:
     """Refuse examples that a model was trained on. A few are allowed, and their count returned."""
-    trained = sources_of_model(model)
+    trained = sources_of_model(model, paper.as_trained)
     file = file_of(examples[0])
     return count_trained_on(trained, fingerprints(examples), model, file, keep_overlap)
 

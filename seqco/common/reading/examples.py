@@ -1,8 +1,10 @@
 """An example: a source text, with whatever its file says about it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from seqco.common.errors import UserError, check
 
 Record = Mapping[str, Any]  # a row of a user's file, which may hold anything
 
@@ -17,6 +19,23 @@ class Example(NamedTuple):
     record: Record = {}  # all its fields, as the file has them. A line of plain text has none
     unread: Path | None = None  # a document's file, until its text has been read into `source`
     terms: tuple[str, ...] = ()  # what a document's author set in bold
+
+
+Prepare = Callable[[Example], Example]  # raises UserError for an example that a model cannot use
+
+
+def all_prepared(examples: Iterable[Example], prepare: Prepare) -> Iterator[Example]:
+    """None may be dropped. The error comes at the end, so that it can say how many are wrong."""
+    first_error = ""
+    failed = 0
+    for example in examples:
+        try:
+            yield prepare(example)
+        except UserError as error:
+            first_error = first_error or str(error)
+            failed += 1
+    check(failed < 2, f"{failed:,} examples cannot be used. The first is {first_error}")
+    check(not failed, first_error)
 
 
 def input_row(example: Example) -> Record:

@@ -1,18 +1,17 @@
 """Training data in memory. It stays text, about as large as its file, until a batch needs it."""
 
+import hashlib
 import random
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
 from seqco.common.errors import UserError, check, notice
-from seqco.common.reading.examples import Example
+from seqco.common.reading.examples import Example, Prepare
 from seqco.common.reading.fields import how_to_name_references
 from seqco.common.stored.sources import fingerprint, is_among
-
-Prepare = Callable[[Example], Example]  # raises UserError for an example that the model cannot use
 
 NO_TARGET = "the target is empty or missing"
 SEPARATOR = b"\xff"  # no UTF-8 text holds this byte
@@ -63,6 +62,9 @@ class Corpus:
         """The rows with these sorted keys, in descending order so that each can be popped."""
         rows = np.flatnonzero(is_among(self.keys, keys))
         return rows[::-1].tolist()
+
+    def digest(self) -> str:
+        return hashlib.sha256(self.buffer).hexdigest()
 
     def sample(self, size: int) -> list[Example]:
         """A fixed random sample of about `size` bytes, or everything if there is less."""

@@ -13,13 +13,13 @@ import numpy as np
 from seqco.common.distributed import on_rank_zero
 from seqco.common.errors import UserError, check, notice
 from seqco.common.files import write_text
-from seqco.common.reading.examples import Example
+from seqco.common.reading.examples import Example, Prepare
 from seqco.common.reading.kinds import existing_paths
 from seqco.common.reading.reader import read_examples
 from seqco.common.stored.config import settings_of_run
-from seqco.common.stored.sources import sources_of_model, stored_sources
+from seqco.common.stored.sources import stored_sources
 from seqco.common.training.arguments import Training
-from seqco.common.training.corpus import Prepare
+from seqco.common.training.history import AsTrained, as_read, sources_of_model
 from seqco.common.training.runs import Run
 from seqco.common.training.splits import Data, load_data
 
@@ -64,12 +64,16 @@ def reading_for(run: Run) -> Iterator[None]:
 
 
 def read_data(
-    settings: Training, run: Run, answers: bool = False, prepare: Prepare = lambda example: example
+    settings: Training,
+    run: Run,
+    answers: bool = False,
+    prepare: Prepare = lambda example: example,
+    as_trained: AsTrained = as_read,
 ) -> Data:
     """`settings` must name the files, as those from `with_files` do."""
     inherited = stored_sources(run.path) if run.config else None
     if inherited is None:
-        inherited = sources_of_model(settings.init)
+        inherited = sources_of_model(settings.init, as_trained)
     read = partial(read_file, settings=settings, answers=answers)
     with reading_for(run):
         return load_data(settings, read, run.config, prepare, inherited)

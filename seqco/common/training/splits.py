@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seqco.common.errors import UserError, check, notice
-from seqco.common.reading.examples import Example
+from seqco.common.reading.examples import Example, Prepare, all_prepared
 from seqco.common.scoring.texts import scorable
 from seqco.common.stored.migration import Stored
 from seqco.common.stored.sources import (
@@ -23,7 +23,7 @@ from seqco.common.stored.sources import (
     merged,
 )
 from seqco.common.training.arguments import Training
-from seqco.common.training.corpus import Corpus, Prepare, add_usable
+from seqco.common.training.corpus import Corpus, add_usable
 
 Read = Callable[[str], Iterable[Example]]
 
@@ -56,7 +56,7 @@ class Data(NamedTuple):
         )
         valid = ", ".join(spelling.format(*example) for example in self.valid)
         return {
-            "train": hashlib.sha256(self.train.buffer).hexdigest(),
+            "train": self.train.digest(),
             "valid": hashlib.sha256(f"[{valid}]".encode()).hexdigest(),
         }
 
@@ -77,15 +77,13 @@ def load_data(
         start = str(settings.init)
         count_trained_on(inherited, valid_keys, start, "--valid", settings.keep_overlap)
         count_trained_on(inherited, test_keys, start, "--test", settings.keep_overlap)
-    valid = [prepare(example) for example in valid]
-    test = [prepare(example) for example in test]
+    valid = list(all_prepared(valid, prepare))
+    test = list(all_prepared(test, prepare))
 
     train = Corpus()
     for file in settings.train:
         add_usable(train, file, read(file), prepare)
     left_out = leave_out(train, scored_keys, began, settings.keep_overlap)
-    if began:  # it may have been given a new --test
-        count_trained_on(inherited, test_keys, "this run", "--test", settings.keep_overlap)
 
     rng = random.Random(0)  # not --seed: runs that are compared must validate on the same examples
     held_out: list[int] = []
@@ -102,7 +100,8 @@ def load_data(
     if settings.train_size:
         train = subset(train, settings.train_size, settings.seed)
     sources = merged(train.keys, inherited)
-    test_overlap = int(is_among(test_keys, sources).sum())
+    # A run that is resumed may have been given a new --test.
+    test_overlap = count_trained_on(sources, test_keys, "this run", "--test", settings.keep_overlap)
     return Data(train, valid, test, sources, test_overlap, left_out, held_out)
 
 
@@ -140,9 +139,7 @@ def leave_out(
         )
 
     shared = len(train.rows_with(scored_keys))
-    if shared:
-        cause = f"this run has trained on {shared:,} sources of --valid or --test"
-        check(keep_overlap, f"{cause}; {OVERLAP_FIX}")
+    if shared and keep_overlap:
         cause = f"{shared:,} training examples share a source with --valid or --test"
         notice(f"{cause}, so those scores are too high")
     return rows
