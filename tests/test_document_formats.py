@@ -1,9 +1,11 @@
 """Each format gives the text that a person would read in it."""
 
 import gzip
-import io
 import socket
+import string
+import textwrap
 from pathlib import Path
+from unicodedata import normalize
 
 import pytest
 from helpers import error_of, rows_of, write
@@ -12,6 +14,7 @@ from test_documents import word_file
 from seqco.__main__ import main
 from seqco.app.documents import formats
 from seqco.app.documents.formats import read_document
+from seqco.app.documents.typesetting import in_font
 
 pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
@@ -41,7 +44,20 @@ def test_a_sites_page_is_its_article():
         <article><p>3 May 2031</p><h1>Bridge reopens</h1>{cited}
         <h2>References</h2><ol><li>Lee, A. (2030). On bridges and their decks.</li></ol></article>
         <div class="comments"><p>I have never liked that bridge, and I never will.</p></div>"""
+    assert text_of("x.html", page) == " ".join(["3 May 2031", *STORY])
+
+
+@pytest.mark.parametrize("frame", ["nav", "aside", "footer", "noscript"])
+@pytest.mark.parametrize("menu", ["", f"<nav><ul>{MENU}</ul></nav>"], ids=["plain", "site"])
+def test_an_article_inside_a_frame_is_read(frame, menu):
+    page = f"{menu}<{frame}>{ARTICLE}</{frame}><footer>All rights reserved.</footer>"
     assert text_of("x.html", page) == " ".join(STORY)
+
+
+def test_a_box_of_facts_follows_the_article():
+    box = "<table><tr><th>Opened<td>1864<tr><th>Length<td>40 m</table>"
+    page = f"<ul>{MENU}</ul><article>{box}{ARTICLE}</article>"
+    assert text_of("x.html", page) == " ".join([*STORY, "Opened 1864 Length 40 m"])
 
 
 def test_a_plain_page_is_read_whole():
@@ -57,7 +73,9 @@ def test_a_plain_page_is_read_whole():
         '<div style="color: red; DISPLAY : none"><p>We store things.</p></div>',
         '<p style="visibility:hidden">We store things.</p>',
         "<p hidden>We store things.</p>",
-        '<style>a {color: red} .x, #y {display: none}</style><p class="z x">We store things.</p>',
+        '<style>.x {-webkit-backface-visibility: hidden}</style><p class="x">',
+        '<style media="print">.x {display: none}</style><p class="x">',
+        '<p style="backface-visibility: hidden">',
         '<style>@media print {.x {display: none}}</style><p class="x">',
     ],
 )
@@ -118,15 +136,15 @@ DOCUMENTS = {
     ),
     "title.docx": (
         word_file(f"<w:p>{run('Duck')}</w:p><w:p>{run('It swims.')}</w:p>"),
-        "It swims.",
+        "Duck It swims.",
     ),
     "minutes.docx": (
         word_file(cells("Library", "It will close.", "4,100", "Agreed to mend the roof in June")),
-        "It will close. Agreed to mend the roof in June",
+        "Library It will close. 4,100 Agreed to mend the roof in June",
     ),
     "cells.html": (
         "<table><tr><th>Decision<td>It will close.<td>May 4, 1975 in Ohio, U.S.<td>3.5</table>",
-        "It will close.",
+        "Decision It will close. May 4, 1975 in Ohio, U.S. 3.5",
     ),
     "open.html": ("<b>It rained.\n" * 8000, " ".join(["It rained."] * 8000)),
     "tag.md": ("One.\n\nSet the <title> of it.\n\nThree.", "One. Set the <title> of it. Three."),
@@ -145,7 +163,50 @@ DOCUMENTS = {
         "See the plan now.",
     ),
     "emoji.rtf": (r"{\rtf1 We won \u-10179?\u-8704? it.{\pict\bin3 }}}}}", "We won 😀 it."),
-    "table.rtf": (r"{\rtf1\intbl Pool\cell It will close.\cell 12\cell\row}", "It will close."),
+    "table.rtf": (
+        r"{\rtf1\intbl Pool\cell It will close.\cell 12\cell\row}",
+        "Pool It will close. 12",
+    ),
+    "bytes.rtf": (b"{\\rtf1\\ansi\\ansicpg1252 Al\x92s plan costs \x805.}", "Al’s plan costs €5."),
+    "russian.rtf": (r"{\rtf1\ansicpg1251 Да, 5.}".encode("cp1251"), "Да, 5."),
+    "japanese.rtf": (r"{\rtf1\ansicpg932 テストする。}".encode("cp932"), "テストする。"),
+    "up.rtf": (r"{\rtf1 10\up6 6\up0  l}", "10^6 l"),
+    "chinese.rtf": ("{\\rtf1\\ansicpg936 \\'c7\r\n\\'c5}", "桥"),
+    "prompt.docx": (
+        word_file(
+            f"<w:p>{run('We met.')}<w:sdt><w:sdtPr><w:showingPlcHdr/></w:sdtPr><w:sdtContent>"
+            f"{run('Click here.')}</w:sdtContent></w:sdt><w:sdt><w:sdtPr/><w:sdtContent>"
+            f"{run(' We left.')}</w:sdtContent></w:sdt></w:p>"
+        ),
+        "We met. We left.",
+    ),
+    "clauses.docx": (
+        word_file(
+            "".join(
+                f'<w:p><w:pPr><w:pStyle w:val="Heading2"/></w:pPr>{run(text)}</w:p>'
+                for text in ("Payment", "We may stop if:", "you are late; or", "you do not pay.")
+            )
+        ),
+        "We may stop if: you are late; or you do not pay.",
+    ),
+    "linked.html": ("<p>See <a href=x>10<sup>6</sup> cells</a>.", "See 10^6 cells."),
+    "unknown.txt": ("\uf0a7 Give 5 \uf06dg.", "Give 5 \ufffdg."),
+    "pre.html": ("<pre>We met.</pre><pre><code>x = 1</code></pre>", "We met."),
+    "unclosed.html": (
+        "<nav><div><a href=/>Home</a></nav><p>We met on Monday.",
+        "We met on Monday.",
+    ),
+    "wrapped.html": (
+        "<p>A well-\nknown dose for those\n&gt; 65.",
+        "A well-known dose for those > 65.",
+    ),
+    "prices.md": ("- A is $$ and good.\n- B is $$\n\n$$\nx = 1\n$$", "A is $$ and good. B is $$"),
+    "numbers.md": ("Cut 2*3*4 cm.\n\n1986. It shut.", "Cut 2*3*4 cm. 1986. It shut."),
+    "referee.md": (
+        "# References\n\nDr. Ann Lee taught her from May 4, 2015.\n\nLee, A. (2030). On decks.",
+        "Dr. Ann Lee taught her from May 4, 2015.",
+    ),
+    "tabs.vtt": ("WEBVTT\n\n1\t\n00:01.000\t-->\t00:02.000\nWe met.\n", "We met."),
     "less.srt": (
         subtitles(["If x <y then stop.", "No.", "No.", "42", "{\\an8}<i>Go</i> [Music]"]),
         "If x <y then stop. No. No. 42 Go",
@@ -168,18 +229,33 @@ def test_no_prose_is_lost_and_nothing_hidden_is_added(name):
     assert text_of(name, content) == expected
 
 
-def pdf(pages):
-    """Each page is a list of (text, y from the top, size)."""
-    objects = ["<</Type/Catalog/Pages 2 0 R>>", "", "<</Type/Font/Subtype/Type1/BaseFont/Courier>>"]
+def pdf(pages, rotate=0):
+    """Each page is a list of (text, y from the top, size), and then perhaps x and a font."""
+    fonts = "/F<</Type/Font/Subtype/Type1/BaseFont/Courier>>"
+    fonts += "/Symbol<</Type/Font/Subtype/Type1/BaseFont/Symbol>>"
+    # A bitmap font as TeX makes it: its glyphs are many units high, and their names mean nothing.
+    names = "".join(f"/a{code}" for code in range(128))
+    fonts += (
+        "/Bitmap<</Type/Font/Subtype/Type3/FontBBox[0 0 40 60]/FontMatrix[1 0 0 1 0 0]"
+        f"/FirstChar 0/LastChar 127/Widths[{'50 ' * 128}]/Encoding<</Differences[0{names}]>>"
+        f"/CharProcs<<{names.replace('/', ' 3 0 R/')[6:]} 3 0 R>>>>"
+    )
+    glyph = "<</Length 32>>stream\n50 0 0 0 40 60 d1 0 0 40 60 re f\nendstream"
+    objects = ["<</Type/Catalog/Pages 2 0 R>>", "", glyph]
+    turn = {0: "1 0 0 1 0 0", 90: "0 1 -1 0 800 0", 180: "-1 0 0 -1 800 800", 270: "0 -1 1 0 0 800"}
     for lines in pages:
-        shown = "".join(f"BT/F {size} Tf 50 {800 - y} Td({text})Tj ET " for text, y, size in lines)
+        shown = f"{turn[rotate]} cm " + "".join(drawn(*line) for line in lines)
         objects.append(f"<</Length {len(shown)}>>stream\n{shown}\nendstream")
-        page = "/Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]/Resources<</Font<</F 3 0 R>>>>"
-        objects.append(f"<<{page}/Contents {len(objects)} 0 R>>")
+        page = f"/Type/Page/Parent 2 0 R/MediaBox[0 0 800 800]/Rotate {rotate}"
+        objects.append(f"<<{page}/Resources<</Font<<{fonts}>>>>/Contents {len(objects)} 0 R>>")
     kids = " ".join(f"{5 + 2 * n} 0 R" for n in range(len(pages)))
     objects[1] = f"<</Type/Pages/Kids[{kids}]/Count {len(pages)}>>"
     body = "".join(f"{n} 0 obj\n{one}\nendobj\n" for n, one in enumerate(objects, 1))
     return f"%PDF-1.4\n{body}trailer<</Root 1 0 R>>\n%%EOF".encode()
+
+
+def drawn(text, y, size, x=50, font="F"):
+    return f"BT/{font} {size} Tf {x} {800 - y} Td<{text.encode('latin-1').hex()}>Tj ET "
 
 
 def page_of(*texts, size=10):
@@ -203,26 +279,183 @@ def test_a_pdf_loses_its_headers_and_keeps_the_same_words_in_its_body():
         pages.append([(header, 30, 10), *page_of(*body), (f"Page {n} of 4", 770, 10)])
     expected = " ".join(sum(bodies, [])).replace("- ", "")
     assert text_of("x.pdf", pdf(pages)) == expected
-
-
-def test_a_pdf_loses_its_contents_footnotes_captions_and_references():
-    first, second = "We set out to measure how a dual-encoder ranks", "passages, and we did."
-    contents = page_of("Contents", "1 What we set out to do here . . . . . 2", "2 What we found 3")
-    body = [*page_of(STORY[0], first), ("1 We thank the council for its help.", 700, 8)]
-    more = [
-        ("Figure 1: The deck is shown here.", 60, 10),
-        *page_of(second, "A dual-", "encoder won."),
+    chapters = [
+        [(name, 30, 10), (str(n), 30, 10, 500), *page_of(text)]
+        for n, (name, text) in enumerate(zip(("Decks", "Rails", "Buses", "Costs"), STORY), 17)
     ]
+    assert text_of("x.pdf", pdf(chapters)) == " ".join(STORY)
+
+
+@pytest.mark.parametrize("size", [8, 10])
+def test_a_pdf_loses_its_contents_and_references_and_a_footnote_splits_no_sentence(size):
+    first, second = "We set out to measure how a dual-encoder ranks", "passages, and we did."
+    note, caption = "1 We thank the council for its help.", "Figure 1: The deck is shown here."
+    contents = page_of("Contents", "1 What we set out to do . . . . . 2", "2 Results ...... 3")
+    body = [*page_of(STORY[0], first), (note, 700, size)]
+    more = [(caption, 60, 10), *page_of(second, "A dual-", "encoder won.")]
     references = [("References", 80, 14), *page_of("A. Lee. 2030. Watson is a", "computer system.")]
     appendix = [("More results", 300, 14), (STORY[3], 330, 10), ("unseen text", 350, 0.1)]
     found = text_of("x.pdf", pdf([contents, body, more, references + appendix]))
-    assert found == f"{STORY[0]} {first} {second} A dual-encoder won. {STORY[3]}"
+    after = f"A dual-encoder won. More results {STORY[3]}"
+    assert found == f"{STORY[0]} {first} {second} {note} {caption} {after}"
 
 
-def test_slides_and_prose_under_a_heading_of_references_are_kept():
-    slides = [page_of("Costs", "Up 5%"), page_of("Plans", "New roof")]
-    assert text_of("x.pdf", pdf(slides)) == "Costs Up 5% Plans New roof"
-    assert text_of("x.pdf", pdf([page_of(STORY[0], "References", STORY[2])])).endswith(STORY[2])
+@pytest.mark.parametrize("footer", ["none", "page", "slide"])
+def test_a_slide_that_is_built_up_gives_each_point_once(footer):
+    slides = [["Where it comes from", "- Demand grows", "- Oil"], ["How it ends", "- Rates rise"]]
+    slides.append(["What it costs", "- Jobs", "- Never raise rates twice"])
+    pages = []
+    for number, (title, *points) in enumerate(slides, 1):
+        for shown in range(1, len(points) + 1):
+            lines = [(point, 100 + 30 * n, 12 - n) for n, point in enumerate(points[:shown])]
+            label = {"none": "", "page": f"{len(pages) + 1} / 5", "slide": f"{number} / 3"}[footer]
+            pages.append([(title, 50, 20), *lines, (label, 770, 8)])
+    assert text_of("x.pdf", pdf(pages)) == " ".join(sum(slides, []))
+
+
+def test_pages_that_differ_only_in_their_figures_are_kept():
+    pages = [["Invoice for repairs", f"Total due {total}"] for total in (4100, 350, 72)]
+    found = text_of("x.pdf", pdf([page_of(*page) for page in pages]))
+    assert found == " ".join(sum(pages, []))
+
+
+@pytest.mark.parametrize("step", [1, 5])
+@pytest.mark.parametrize("x", [20, 400], ids=["left", "right"])
+@pytest.mark.parametrize("stored", ["before", "after", "apart"])
+def test_line_numbers_go_and_the_numbers_of_the_text_stay(step, x, stored):
+    text = " ".join(f"We sowed {n} strips in 14 orchards and {n + 1} died." for n in range(12))
+    lines = page_of(*textwrap.wrap(text, 30))
+    numbers = [(f"{n:03}" * (n % step == 0), y, 8, x) for n, (_, y, _) in enumerate(lines, 1)]
+    pairs = zip(numbers, lines) if stored == "before" else zip(lines, numbers)
+    page = numbers + lines if stored == "apart" else list(sum(pairs, ()))
+    assert text_of("x.pdf", pdf([page])) == text
+
+
+@pytest.mark.parametrize("first", [1, 2019])
+def test_a_column_of_a_table_is_no_line_numbers(first):
+    rows = [(str(first + n), name) for n, name in enumerate(["Oslo", "Bergen", "Bodo", "Alta"])]
+    page = []
+    for n, (number, name) in enumerate(rows):
+        page += [(number, 100 + 12 * n, 10), (name, 100 + 12 * n, 10, 120)]
+    assert text_of("x.pdf", pdf([page])) == " ".join(sum(rows, ()))
+
+
+def test_a_bitmap_font_is_read_with_its_ligatures():
+    page = [("The o\x1ece saw \x1cve to 10\x1520.", 100, 0.12, 50, "Bitmap")]
+    assert text_of("x.pdf", pdf([page])) == "The office saw five to 10–20."
+
+
+# Plain, raised and Symbol text by turns, and how it must be read.
+TYPESET = [
+    (["It holds 10", "^6", " litres, since 2019.", "^12"], "It holds 10^6 litres, since 2019."),
+    (["Its 1", "^st", " is 10", "^-", "^3", " m", "^2", "."], "Its 1st is 10^-3 m^2."),
+    (["It rose,", "^3,4", " to (x+1)", "^2", " in all."], "It rose, to (x+1)^2 in all."),
+    (
+        ["Give 5 ", "@m", "g, if p ", "@\xa3", " 0.05 ", "@\xb1", " 1."],
+        "Give 5 µg, if p ≤ 0.05 ± 1.",
+    ),
+]
+RAISING = '<w:vertAlign w:val="superscript"/>'
+SPELLINGS = {
+    "x.html": ("{}", "<sup>{}</sup>", '<font face="Symbol, serif">{}</font>'),
+    "style.html": (
+        "{}",
+        '<span style="vertical-align: super">{}</span>',
+        "<span style='font-family:\"Symbol\"'>{}</span>",
+    ),
+    "x.docx": (
+        run("{}"),
+        run("{}", RAISING),
+        '<w:r><w:sym w:font="Symbol" w:char="F0{1:X}"/></w:r>',
+    ),
+    "font.docx": (run("{}"), run("{}", RAISING), run("{}", '<w:rFonts w:ascii="Symbol"/>')),
+    "x.rtf": ("{}", r"{{\super {}}}", r"{{\f3 \'{1:x}}}"),
+    "unicode.rtf": ("{}", r"\super {}\nosupersub ", r"{{\f3\u{2}\'3f}}"),
+    "field.rtf": (
+        "{}",
+        r"\super {}\plain ",
+        r'{{\field{{\*\fldinst SYMBOL {1} \\f "Symbol" \\s 12}}{{\fldrslt\f3\fs24}}}}',
+    ),
+}
+
+
+@pytest.mark.parametrize(("pieces", "expected"), TYPESET)
+@pytest.mark.parametrize("name", [*SPELLINGS, "x.pdf"])
+def test_raised_text_and_symbols_change_no_number(name, pieces, expected):
+    spelt, page, x = "", [], 50
+    for piece in pieces:
+        kind, text = "^@".find(piece[0]) + 1, piece.lstrip("^@")
+        size = 7 if kind == 1 else 10
+        page.append((text, 96 if kind == 1 else 100, size, x, "Symbol" if kind == 2 else "F"))
+        x += 0.6 * size * len(text)
+        if name in SPELLINGS:
+            spelt += SPELLINGS[name][kind].format(text, ord(text[0]), ord(text[0]) - 4096)
+    content = {
+        ".html": spelt,
+        ".docx": word_file(f"<w:p>{spelt}</w:p>"),
+        ".rtf": r"{\rtf1{\fonttbl{\f0 Segoe UI Symbol;}{\f3\fcharset2 Symbol;}}\f0 " + spelt + "}",
+        ".pdf": pdf([page]),
+    }[Path(name).suffix]
+    assert text_of(name, content).replace("μ", "µ") == expected
+
+
+def test_the_symbol_font_is_read_as_pdfium_reads_it():
+    codes = string.ascii_letters + "\xa3\xa5\xab\xac\xae\xb0\xb1\xb3\xb4\xb8\xb9\xbb\xd6\xe5"
+    theirs = text_of("x.pdf", pdf([[(codes, 100, 10, 50, "Symbol")]])).replace("∆", "Δ")
+    assert normalize("NFKC", in_font(codes, "Symbol")) == normalize("NFKC", theirs)
+
+
+TURNS = [
+    ("Mira Okafor", "Thanks for joining. We start at 10:30"),
+    ("Lindqvist, Tomas (Guest)", "“Two quotes” came."),
+    ("Lindqvist, Tomas (Guest)", "48,000 is the lower."),
+    ("Mira Okafor", "Then I will sign."),
+]
+EXPORTS = {
+    "teams.docx": "{name}   0:{n:02}\n{said}",
+    "old teams.docx": "0:0:{n}.300 --> 0:0:{n}.910\n{name}\n{said}",
+    "otter.txt": "{name}  12:{n:02}\n{said}\n",
+    "zoom.txt": "[{name}] 10:02:{n:02}\n{said}\n",
+    "rev.txt": "{name} (00:{n:02}):\n{said}\n",
+    "inline.md": "**{name}** (00:{n:02}): {said}\n",
+    "brackets.txt": "[00:{n:02}] {name}: {said}",
+    "meet.txt": "00:00:{n:02}\n\n{name}: {said}\n",
+    "teams.vtt": "a1/{n}-0\n00:00:{n:02}.120 --> 00:00:{n:02}.840\n<v {name}>{said}</v>\n",
+    "zoom.vtt": "{n}\n00:00:{n:02}.120 --> 00:00:{n:02}.840\n{name}: {said}\n",
+    "whisper.srt": "{n}\n00:00:{n:02},120 --> 00:00:{n:02},840\n[{name}]: {said}\n",
+}
+
+
+@pytest.mark.parametrize("name", [*EXPORTS, "lines teams.docx", "lines old teams.docx"])
+def test_a_transcript_keeps_its_speakers_and_loses_its_times(name):
+    layout = EXPORTS[name.removeprefix("lines ")]
+    turns = [layout.format(name=who, said=said, n=n) for n, (who, said) in enumerate(TURNS, 4)]
+    content = "WEBVTT\n\n" * name.endswith(".vtt") + "\n".join(turns)
+    if name.endswith(".docx"):
+        paragraphs = content.split("\n") if name.startswith("lines") else turns
+        runs = [run(text.replace("\n", "</w:t><w:br/><w:t>")) for text in paragraphs]
+        content = word_file("".join(f"<w:p>{one}</w:p>" for one in runs))
+    assert read_document(Path(write(Path(name), content))).text.split("\n") == [
+        "Mira Okafor: Thanks for joining. We start at 10:30",
+        "Lindqvist, Tomas (Guest): “Two quotes” came. 48,000 is the lower.",
+        "Mira Okafor: Then I will sign.",
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "09:15 Registration: coffee\n10:00 Keynote: bridges\n12:30 Lunch: soup",
+        "Doors Open 18:30\nBring a ticket.\nMain Act 20:00\nNo cameras.",
+        "John 3:16\nIt is on love.\n\nJohn 11:35\nIt is the shortest.\n\nJohn 1:1\nIt is first.",
+        "Mira Okafor 0:58\nTomas Lindqvist 1:02\nPriya Raman 1:09",
+        "00:15 Pump: stopped\n03:40 Valve: opened",
+        "[08:15] Temp: 38.5\n[09:15] Pulse: 80\n[12:15] Temp: 39.5\n[13:15] Pulse: 99",
+        "Winning Time 0:58\nIt was a record.",
+    ],
+)
+def test_what_is_no_transcript_keeps_its_times(text):
+    assert text_of("x.txt", text) == " ".join(text.split())
 
 
 @pytest.mark.parametrize(
@@ -242,7 +475,10 @@ def test_each_limit_is_named(name, content, limit):
 
 
 def test_one_file_never_stops_a_folder(runs, monkeypatch, capsys):
-    monkeypatch.setitem(formats.READERS, ".md", lambda file: io.nothing)
+    def panic(file):
+        raise BaseException("as a library in Rust does")
+
+    monkeypatch.setitem(formats.READERS, ".md", panic)
     skipped = ["~$port.docx", "desktop.ini", "Thumbs.db", "__MACOSX/a.txt", "a_files/ad.html"]
     for name in ["a.html", "b.md", *skipped]:
         write(Path("in", name), "the cat sat")

@@ -62,7 +62,7 @@ DOCUMENTS = {
     "e.pdf": pdf_file("The café opens", "on Sundays. It has room."),
     "f.srt": "1\r\n0:01 --> 0:03\r\nThe café <i>opens</i>\r\n\r\n"
     "2\r\n0:04 --> 0:06\r\non Sundays. It has room.",
-    "g.vtt": f"WEBVTT\n\nNOTE no\n\n00:01.200 --> 00:03.900\n<v Al>{CAFE}\n",
+    "g.vtt": f"WEBVTT\n\nNOTE no\n\n00:01.200 --> 00:03.900\n<c.white>{CAFE}\n",
     "h.md": "---\ntitle: No\n---\n# News\n\nThe **café** opens\non [Sundays](x).\n\nIt has room.\n",
 }
 
@@ -78,8 +78,12 @@ def test_a_lone_file_of_a_document_format_is_one_document_and_its_text(name, cap
 def test_each_document_of_a_folder_has_a_row_even_if_it_fails(capsys):
     huge = word_file(f"<w:p><w:r><w:t>{'a ' * 6_000_000}</w:t></w:r></w:p>")
     failing = {
-        "scan.pdf": (pdf_file(), "no running text"),
-        "torn.pdf": (DOCUMENTS["e.pdf"][:99], "is damaged"),
+        "scan.pdf": (pdf_file(), "run OCR"),
+        "torn.pdf": (DOCUMENTS["e.pdf"][:99], "is cut short"),
+        "torn.rtf": (DOCUMENTS["c.rtf"][:70], "is cut short"),
+        "ampersand.docx": (word_file("<w:p><w:r><w:t>A & B</w:t></w:r></w:p>"), "is damaged"),
+        "blank.txt": (" \n\n", "no running text"),
+        "bare.html": ("<p><img>", "no running text"),
         "torn.docx": (b"PK", "is damaged"),
         "huge.docx": (huge, "over the limit"),
         "old.doc": (b"", "save it as .docx"),
@@ -89,13 +93,32 @@ def test_each_document_of_a_folder_has_a_row_even_if_it_fails(capsys):
         DOCUMENTS | {"notes": CAFE, "x.png": ""} | {n: c for n, (c, _) in failing.items()}
     ).items():
         write(Path("in", name), content)
-    assert "6 of the files" in error_of(main, "generate", "lead-9", "in", "--out", "t.csv")
+    assert "10 of the files" in error_of(main, "generate", "lead-9", "in", "--out", "t.csv")
     expected = dict.fromkeys([*DOCUMENTS, "notes"], CAFE) | dict.fromkeys(failing, "")
     assert {row["file"]: row["output"] for row in rows_of("t.csv")} == expected
     told = capsys.readouterr().err.splitlines()
     assert all(
         any(name in line and cause in line for line in told) for name, (_, cause) in failing.items()
     )
+    assert sum("OCR" in line for line in told) == 1
+
+
+@pytest.mark.parametrize("name", DOCUMENTS)
+def test_a_damaged_copy_is_read_or_fails_only_its_row(name, capsys):
+    choose, whole = random.Random(name), Path(write(Path(name), DOCUMENTS[name])).read_bytes()
+    for n in range(20):
+        flipped = bytearray(whole)
+        flipped[choose.randrange(len(whole))] ^= 1 << choose.randrange(8)
+        write(Path("in", f"flip {n} {name}"), bytes(flipped))
+        write(Path("in", f"cut {n} {name}"), whole[: choose.randrange(len(whole) - 2)])
+    assert "of the files" in error_of(
+        main, "generate", "lead-9", "in", name, "no.doc", "--out", "t.csv"
+    )
+    told, rows = capsys.readouterr().err, rows_of("t.csv")
+    assert len(rows) == 42 and rows[-2]["output"] == CAFE
+    assert all(bool(row["output"]) != (row["file"] in told) for row in rows[:-2])
+    if name.endswith((".docx", ".pdf", ".rtf")):  # these formats mark their end
+        assert not any(row["output"] for row in rows if "cut" in row["file"])
 
 
 @pytest.mark.parametrize(
@@ -130,11 +153,11 @@ def test_a_folder_gives_a_row_for_each_document(kind, suffix, runs, tmp_path, ca
     for name, content in files.items():
         write(tmp_path / "in" / name, content)
     out = tmp_path / f"out.{suffix}"
-    assert "1 of the files could not" in error_of(
+    assert "2 of the files could not" in error_of(
         MAINS[kind], "generate", runs[kind], tmp_path / "in", "--out", out
     )
     told = capsys.readouterr().err
-    assert told.count("b.txt, line 1") == 1 and "x.png" in told
+    assert told.count("b.txt, line 1") == 1 and "x.png" in told and "empty.md has no" in told
     expected = from_python(kind, runs[kind])(["the cat sat on", "", "", "a dog ran"])
     assert [(row["file"], row["output"]) for row in rows_of(out)] == list(zip(files, expected))
     assert "exists" in error_of(MAINS[kind], "generate", runs[kind], tmp_path / "in", "--out", out)

@@ -67,6 +67,7 @@ def test_markdown_is_its_prose_and_bold_terms_are_answers():
             "The Tarn Valley Railway opened in 1874. Its chief engineer studied "
             "osmosis & salt, at home."
         ),
+        *("Port", "9", "Ellery", "8"),
         "Note: the ferry left Port Ellery",
         "Saint Oren",
         "It sank.",
@@ -88,6 +89,14 @@ def test_markdown_is_its_prose_and_bold_terms_are_answers():
         (
             "Anglo-\nSaxon, 1914-\n18, pre-\nand post-war -\nyes",
             "Anglo-Saxon, 1914-18, pre- and post-war - yes",
+        ),
+        (
+            "a 29-year-\nold with state-\nof-the-art care, if p is\n> 0.05",
+            "a 29-year-old with state-of-the-art care, if p is > 0.05",
+        ),
+        (
+            "a co-op, a co-\nop, long-\nterm, a long term, in-\nto, in to, into",
+            "a co-op, a co-op, long-term, a long term, into, in to, into",
         ),
         (
             "> > It failed on\n>> Sunday\n> Buy\n>one\nYes, if\n>50% pay",
@@ -264,7 +273,7 @@ Moreover, the term $K = 7$ fell in 1874. $$ Z = 99 Q $$ Unfortunately, we lost i
         == answers(notes.replace("*", ""))
         == ["Oslo", "1874", "Italy"]
     )
-    assert "$$" not in markdown_prose(notes)[0]
+    assert "42" not in markdown_prose(notes)[0]
 
 
 @pytest.mark.parametrize("mark", ["12", "3,4", "¹²", "”7"])

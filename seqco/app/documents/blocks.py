@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import regex
 
-from seqco.app.documents.wrapped import plain_prose
+from seqco.app.documents.transcripts import prose_or_turns
+from seqco.app.documents.typesetting import with_powers
 
-ENDS_A_SENTENCE = regex.compile(r"""[\p{Sentence_Terminal}…]["'”’»)\]]*$""")
-ENDS_IN_INITIAL = regex.compile(r"\.\p{Lu}\.$")  # as "U.S." does
-UNSPACED_SENTENCE = regex.compile(r"\p{Lo}{4}[。！？]")
+# A contract gives its clauses the style of a heading. They are long, or end as a sentence does.
+CLAUSE = regex.compile(r"[.;,:] (?: [ ] (?:and|or) )? $ | ^ .{120}", regex.VERBOSE | regex.DOTALL)
 # The heading of a list that only points elsewhere.
 BACK_MATTER = regex.compile(
     r"""(?: (?: \d+ | [IVX]+ ) \.? \s+ )?  # its number
@@ -17,24 +17,32 @@ BACK_MATTER = regex.compile(
           | (?: select(?:ed)? [ ] )? bibliography
           | (?: works | literature ) [ ] cited
           | notes [ ] and [ ] references
-          | further [ ] reading | external [ ] links | see [ ] also
+          | further [ ] reading | external [ ] links
         ) :?
     """,
     regex.VERBOSE | regex.IGNORECASE,
 )
-CITES = regex.compile(
-    r"""  \b (?: 1[6-9] | 20 ) \d\d [a-z]? \b   # a year
-        | \b et [ ] al\b | \b pp\. | \b doi\b | \b ISBN\b | \b arXiv\b
-        | https?://
+CITATION = regex.compile(
+    r"""(?(DEFINE) (?P<year> (?: 1[6-9] | 20 ) \d\d [a-z]? ) )
+        # It starts with names, and not as a sentence does.
+        (?! \p{Lu} \S* \s (?! (?:and|et|v[ao]n|de[rl]?) \b ) \p{Ll} )
+        .*? (?: # Then it has "(2019)" or "(May 4, 2019)", with no sentence going on after it,
+                \( (?: \w+ [ ] \d+ ,[ ] )? (?&year) (?: , [\w ]+ )? \) (?! ,? \s \p{Ll} )
+                # or a year that stands alone, as it does not in "on May 4, 2019.",
+              | (?<! \p{L}{3} \s \d\d? ) [.,] \s (?&year) [.,;]
+                # or what else only a citation has.
+              | \b pp\. | \b doi\b | \b ISBN\b | \b arXiv\b | \b Retrieved\b | https?:// )
     """,
-    regex.VERBOSE,
+    regex.VERBOSE | regex.DOTALL,
 )
+LONGEST_GAP = 3  # blocks in a row that cite nothing end a list of references
+# These formats never break a word, so a hyphen that ends a line is the word's own.
+AFTER_HYPHEN = regex.compile(r"(?<=\w-)\n(?=\p{Ll})(?!and |or |to )")
 
 
 class Block(NamedTuple):
     text: str
     is_heading: bool = False
-    is_cell: bool = False  # it stands in a table
 
 
 class Prose(NamedTuple):
@@ -43,31 +51,17 @@ class Prose(NamedTuple):
 
 
 def prose_of(blocks: Iterable[Block], terms: Sequence[str] = ()) -> Prose:
-    """The paragraphs, without headings, a list of references, or cells of figures and labels."""
+    """The paragraphs, without the headings and the entries of a list of references."""
     paragraphs = []
-    is_back_matter = False
+    since_entry = LONGEST_GAP  # blocks since the heading of the references, or their last entry
     for block in blocks:
-        text = plain_prose(block.text)
-        if not text:
-            continue
-        if block.is_heading:
-            is_back_matter = bool(BACK_MATTER.fullmatch(text))
-            continue
-        is_reference = is_back_matter and (CITES.search(text) or not has_sentence(text))
-        is_label = block.is_cell and not has_sentence(text)
-        if not is_reference and not is_label:
-            paragraphs.append(text)
-    return Prose("\n\n".join(paragraphs), tuple(" ".join(term.split()) for term in terms))
-
-
-def has_sentence(text: str) -> bool:
-    """Whether a text has a sentence, and not only names, labels or figures."""
-    if UNSPACED_SENTENCE.search(text):
-        return True
-    words = [word for word in text.split() if regex.search(r"\p{L}", word)]
-    small_words = sum(not regex.match(r"\W*\p{Lu}", word) for word in words)
-    if ENDS_A_SENTENCE.search(text) and not ENDS_IN_INITIAL.search(text):
-        is_shouted = text.isupper() and len(words) >= 4
-        return is_shouted or (len(words) >= 2 and small_words >= 1)
-    # Minutes and slides leave out the full stop, so enough words in lower case will do.
-    return small_words >= 5 and small_words > 0.4 * len(text.split())
+        text = with_powers(block.text).strip()
+        if BACK_MATTER.fullmatch(text) or (since_entry < LONGEST_GAP and CITATION.match(text)):
+            since_entry = 0
+        elif block.is_heading and not CLAUSE.search(text):
+            since_entry = LONGEST_GAP
+        elif text:
+            since_entry += 1
+            paragraphs.append(AFTER_HYPHEN.sub("", text))
+    text = prose_or_turns("\n\n".join(paragraphs))
+    return Prose(text, tuple(" ".join(term.split()) for term in terms))

@@ -5,6 +5,7 @@ import os
 import re
 import stat
 from collections import defaultdict
+from itertools import filterfalse
 from pathlib import Path
 
 from seqco.common.errors import check, notice
@@ -39,11 +40,9 @@ def files_in(folder: Path, seen: set[Place]) -> list[Path]:
         elif entry != folder and is_pages_folder(entry):
             left_out["folders of a saved page's own files"].append(entry)
         elif os.path.isdir(entry) and os.access(entry, os.R_OK | os.X_OK):
-            for child in visible_entries(entry):
-                if child.is_symlink():
-                    links.append(child)
-                else:
-                    waiting.append(child)
+            for child in filterfalse(is_system_file, sorted(entry.glob("[!.]*"))):
+                queue = links if child.is_symlink() else waiting
+                queue.append(child)
         elif is_pipe(entry) or is_data(entry) or entry.suffix == ".job" or is_media(entry):
             left_out["tables, media or pipes"].append(entry)
         else:
@@ -55,10 +54,6 @@ def files_in(folder: Path, seen: set[Place]) -> list[Path]:
     hint = "docs/generating.md lists the formats, and a table is read by its name"
     check(found, f"{folder} has no document; {hint}")
     return sorted(found, key=lambda path: natural_order(str(path)))
-
-
-def visible_entries(folder: Path) -> list[Path]:
-    return [path for path in sorted(folder.glob("[!.]*")) if not is_system_file(path)]
 
 
 def is_system_file(path: Path) -> bool:

@@ -12,9 +12,9 @@ from seqco.app.documents.markdown import read_markdown
 from seqco.app.documents.pdf import read_pdf
 from seqco.app.documents.rtf import read_rtf
 from seqco.app.documents.subtitles import read_subtitles
+from seqco.app.documents.transcripts import prose_or_turns
 from seqco.app.documents.web import read_web_page
 from seqco.app.documents.word import read_word
-from seqco.app.documents.wrapped import plain_prose
 from seqco.common.errors import UserError, check, explain, notice
 from seqco.common.reading.examples import Example
 from seqco.common.reading.kinds import kind_of, suffix_of
@@ -34,6 +34,8 @@ READERS: dict[str, Callable[[TextFile], Prose]] = {
 }
 # BART has hardly seen these. It read "four out of the ﬁve" as "six".
 LIGATURES = {ord(ligature): unicodedata.normalize("NFKC", ligature) for ligature in "ﬀﬁﬂﬃﬄﬅﬆĲĳ"}
+# Of a font that we do not know. Inside a line it is no bullet, and dropping it could change a unit.
+UNKNOWN_SYMBOL = re.compile(r"(?<=.)[\uf020-\uf0ff]")
 UNSEEN = re.compile(
     r"""  \x1b \[ [0-9;]* m                 # a terminal's colours, as in a saved log
         | [\x00-\x08\x0b-\x1f\x7f-\x9f]   # control characters, but for tabs and line breaks
@@ -57,33 +59,35 @@ MARKUP = re.compile(
 def read_document(path: Path, encoding: str | None = None) -> Prose:
     file = TextFile(path, encoding)
     suffix = suffix_of(path)
-    if kind_of(path) == "other document":
-        cause = f"{file} is a {suffix} file, which we cannot read"
-        raise UserError(f"{cause}; save it as .docx, .pdf or .txt")
+    unreadable = f"{file} is a {suffix} file, which we cannot read; save it as .docx, .pdf or .txt"
+    check(kind_of(path) != "other document", unreadable)
     try:
         with warnings.catch_warnings(action="ignore"):  # those of libraries mean nothing to a user
             text, terms = READERS.get(suffix, read_plain)(file)
-    except Exception as error:  # each library has errors of its own
-        if isinstance(error, UserError) or getattr(error, "filename", None):
+    except (UserError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # each library has its own. A panic in Rust is no Exception
+        if isinstance(error, OSError) and error.filename:
             raise
-        cause = f"{type(error).__name__}: {error}"[:200]
-        raise UserError(
-            f"{file} is damaged, or is no {suffix} file ({cause}); save it again"
-        ) from None
+        cause = f"{file} is damaged, or is no {suffix} file"
+        raise UserError(f"{cause} ({error!r:.200}); save it again") from None
 
     check_size(file, len(text), MAX_RECORD, "characters")
-    if suffix in READERS and path.stat().st_size:
-        check(text, f"{file} has no running text; if it is a scan, run OCR on it first")
-    return Prose(cleaned(text), tuple(cleaned(term) for term in terms))
+    text = cleaned(text)
+    check(text.strip(), f"{file} has no running text; fill it, or leave it out")
+    return Prose(text, tuple(map(cleaned, terms)))
 
 
 def read_plain(file: TextFile) -> Prose:
     text = text_of(file)
     check_no_markup(text, str(file))
-    return Prose(plain_prose(text))
+    return Prose(prose_or_turns(text))
 
 
 def cleaned(text: str) -> str:
+    # RTF and PDF give a character such as an emoji as the two halves of a UTF-16 pair.
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    text = UNKNOWN_SYMBOL.sub("\ufffd", text)
     text = UNSEEN.sub("", text.translate(LIGATURES))
     return unicodedata.normalize("NFC", text)
 

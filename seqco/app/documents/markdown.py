@@ -17,16 +17,20 @@ EXTRAS = regex.compile(
       \A\s* (---|\+\+\+) [ ]*\n             # front matter: its opening fence,
       (?= (?:\#[^\n]*\n)* [\w"' -]+ [:=] )  #   then perhaps comments, then a key,
       .*? \n (?:\1|\.\.\.) [ ]* (?:\n|\Z)   #   up to its closing fence
-    | \$\$ (?:(?!\n\n).){1,2000}? \$\$      # displayed mathematics
+    | (?<![^\n]) \$\$                       # displayed mathematics, which starts a line,
+      (?= [^$]{0,2000} [\\=^] ) [^$]++      #   has a formula's signs,
+      \$\$ (?= [ ]* \n )                    #   and ends a line
     | \[\^[\w-]+\]:?                        # a footnote's mark
     | (?<=[-*+][ ]) \[[ xX]\] [ ]           # a check box
     | \[!\w+\]                              # an alert
     | !\[\[ [^][]* \]\]                     # an embedded file
-    | \[\[ (?:[^][|]*\|)? ([^][]*) \]\]     # a wiki link
+    | \[\[ (?:[^][|]*\|)? ([^][]*) \]\] (?!\()  # a wiki link
     | <https?://[^<>\s]*>                   # a bare address
     """,
     regex.VERBOSE | regex.DOTALL,
 )
+# CommonMark would take 2*3*4 for emphasis, and a year that starts a line for an item's number.
+BEFORE_LITERAL = regex.compile(r"(?m)(?<=\d)(?=\*\d)|(?<=^\d{4})(?=\. )")
 OPENING_TAG = regex.compile(r"<([a-zA-Z][\w-]*)[^<>]*(?<!/)>")
 CLOSING_TAG = regex.compile(r"</([a-zA-Z][\w-]*)")
 NEED_NO_CLOSING = {*"a b i br hr wbr img input source col".split(), *markup.BLOCKS}
@@ -37,7 +41,8 @@ def read_markdown(file: TextFile) -> Prose:
     most_levels = 2 * MAX_NESTING + 2  # a list and its item are a level each
     parser = library.MarkdownIt("commonmark", {"maxNesting": most_levels})
     parser.enable(["table", "strikethrough"])
-    tokens = parser.parse(EXTRAS.sub(r"\2", text_of(file)))
+    text = EXTRAS.sub(r"\2", text_of(file))
+    tokens = parser.parse(BEFORE_LITERAL.sub(r"\\", text))
     deepest = max((token.level for token in tokens), default=0)
     cause = f"{file} is over the limit of {MAX_NESTING} lists inside each other"
     check(deepest < most_levels - 1, f"{cause}; flatten it")
@@ -45,7 +50,7 @@ def read_markdown(file: TextFile) -> Prose:
     html = parser.renderer.render(tokens, parser.options, {})
     closed = {name.lower() for name in CLOSING_TAG.findall(html)}
     page = markup.parse(OPENING_TAG.sub(partial(as_text_if_unclosed, closed), html), file)
-    markup.remove_unseen(page)
+    markup.as_shown(page)
     return prose_of(markup.blocks_of(page), markup.bold_terms(page))
 
 

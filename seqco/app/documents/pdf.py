@@ -1,132 +1,118 @@
-"""A PDF as lines of text with their places, which pypdfium2 finds, and then as its running text."""
+"""A PDF as spans of text with their places, which pypdfium2 finds, and then as its running text."""
 
+import cmath
 import ctypes
 import math
-import re
-from collections import Counter
 from collections.abc import Iterator
-from statistics import median
-from typing import Any, NamedTuple
+from itertools import groupby
+from typing import Any
 
-from seqco.app.documents.blocks import Prose
-from seqco.app.documents.layout import Line, running_text
+import regex
+
+from seqco.app.documents.blocks import Block, Prose, prose_of
 from seqco.app.documents.limits import MAX_BINARY, bytes_of, check_size
-from seqco.common.errors import UserError, optional
+from seqco.app.documents.margins import Line, body_lines
+from seqco.app.documents.paragraphs import paragraph_texts
+from seqco.app.documents.typesetting import in_font
+from seqco.common.errors import check, optional
 from seqco.common.reading.lines import MAX_RECORD, TextFile
 
 MAX_PAGES = 2000
-SMALLEST_SEEN = 2  # points
-# pdfium gives one of these for a glyph with no meaning, and for a hyphen that ends a line.
-UNKNOWN = "\ufffe\x02"
-PIECE = re.compile(f"[^\r\n{UNKNOWN}]+|.", re.DOTALL)
-
-
-class Glyph(NamedTuple):
-    left: float  # in points, as are the next three
-    right: float
-    y: float  # of its baseline, from the bottom of the page
-    size: float
-    angle: int  # in steps of 15 degrees
+SMALLEST_SEEN = 1  # point
+USUAL_SIZE = 10  # points, for a bitmap font, which does not state its true size
+# TeX's bitmap fonts give their own codes, in either of two layouts, for these characters.
+TEX = dict(zip("\x0b\x0c\x0d\x0e\x0f\x1b\x1c\x1d\x1e\x1f\x10\x11\x15\x16", "ﬀﬁﬂﬃﬄﬀﬁﬂﬃﬄ“”–—"))
 
 
 def read_pdf(file: TextFile) -> Prose:
     pdfium = optional("pypdfium2", f"reading {file}")
+    content = bytes_of(file, MAX_BINARY)
+    # pdfium would read the pages that are there, and say nothing of the others.
+    is_whole = max(content.rfind(b"startxref"), content.rfind(b"%%EOF")) > content.rfind(b"endobj")
+    check(is_whole, f"{file} is cut short, or is no PDF; fetch or save it again")
     try:
-        document = pdfium.PdfDocument(bytes_of(file, MAX_BINARY))
+        document = pdfium.PdfDocument(content)
     except pdfium.PdfiumError as error:
-        if "password" in str(error):
-            raise UserError(f"{file} needs a password; save a copy that has none") from None
+        check("password" not in str(error), f"{file} needs a password; save a copy that has none")
         raise
-    try:
+    with document:
         check_size(file, len(document), MAX_PAGES, "pages")
-        pages: list[list[Line]] = []
+        pages = []
         characters = 0
-        for page in document:
+        for number, page in enumerate(document, start=1):
             text_page = page.get_textpage()
             characters += text_page.count_chars()
             check_size(file, characters, MAX_RECORD, "characters")
-            pages.append(lines_of(page, text_page, number=len(pages) + 1))
+            pages.append(list(spans_of(text_page, number)))
             page.close()
-    finally:
-        document.close()
-    return Prose(running_text(pages))
+    check(any(pages), f"{file} has no text; if it is a scan, run OCR on it first")
+    return prose_of(Block(with_ligatures(text)) for text in paragraph_texts(body_lines(pages)))
 
 
-def lines_of(page: Any, text_page: Any, number: int) -> list[Line]:
-    """In the order of the file, which is nearly always the order of reading."""
-    left_edge, bottom_edge, right_edge, top_edge = page.get_bbox()
-    lines = []
-    angles = []
-    for text, start in texts_of(text_page):
-        # Three characters stand for the line: its first, its last and one in the middle.
-        middle = len(text[: len(text) // 2 + 1].rstrip()) - 1
-        first, inner, last = [
-            glyph_at(text_page, start + utf16_length(text[:place]))
-            for place in (0, middle, len(text) - 1)
-        ]
-        size = median([first.size, inner.size, last.size])
-        is_on_page = left_edge <= inner.left <= right_edge and bottom_edge <= inner.y <= top_edge
-        if is_on_page and size >= SMALLEST_SEEN:
-            lines.append(Line(text, number, first.left, last.right, top_edge - inner.y, size))
-            angles.append(inner.angle)
-    return upright(lines, angles)
+def spans_of(text_page: Any, number: int) -> Iterator[Line]:
+    """A span for each text object, which has one baseline and one size of type.
 
-
-def texts_of(text_page: Any) -> Iterator[tuple[str, int]]:
-    """The text of each line, with its offset on the page, which pdfium counts in UTF-16."""
-    whole = text_page.get_text_range(errors="replace")
-    offset = 0
-    line = ""
-    for piece in PIECE.findall(whole + "\n"):
-        ends_line = piece in "\r\n"
-        if piece in UNKNOWN:
-            ends_line = is_hyphen(text_page, offset)
-            piece = "-" if ends_line else UNKNOWN[0]
-        line += piece
-        offset += utf16_length(piece)
-        if ends_line:
-            if line.strip():
-                yield with_ligatures(line.strip()), offset - utf16_length(line.lstrip())
-            line = ""
-
-
-def is_hyphen(text_page: Any, offset: int) -> bool:
+    They are in the order of the file, which is nearly always the order of reading.
+    """
     import pypdfium2.raw as raw
 
-    index = raw.FPDFText_GetCharIndexFromTextIndex(text_page, offset)
-    return raw.FPDFText_IsHyphen(text_page, index) == 1
+    def object_at(index: int) -> bytes:
+        return bytes(raw.FPDFText_GetTextObject(text_page, index))  # its address
+
+    text = ""
+    for _, group in groupby(range(text_page.count_chars()), key=object_at):
+        indices = list(group)
+        text += "".join(character_at(text_page, index) for index in indices)
+        if not text.isspace():  # or else it goes with the next span
+            yield from placed(text, number, text_page, indices)
+            text = ""
+
+
+def placed(text: str, number: int, text_page: Any, indices: list[int]) -> Iterator[Line]:
+    """The span, unless it is off the page, too small to see, or slanted as a watermark is."""
+    import pypdfium2.raw as raw
+
+    left, bottom, _, top = text_page.get_charbox(indices[0], loose=True)
+    _, _, right, last_top = text_page.get_charbox(indices[-1], loose=True)
+    matrix = raw.FS_MATRIX()  # it scales, turns and places the text
+    raw.FPDFText_GetMatrix(text_page, indices[0], matrix)
+    size = abs(raw.FPDFText_GetFontSize(text_page, indices[0])) * math.hypot(matrix.c, matrix.d)
+    if top - bottom > 4 * size:
+        size = USUAL_SIZE
+    turn = math.atan2(matrix.b, matrix.a)
+    angle = round(math.degrees(turn) / 15) * 15 % 360
+
+    # As complex numbers, points are turned upright by dividing them by the text's direction.
+    direction = cmath.rect(1, turn)
+    start = complex(left, bottom) / direction
+    end = complex(right, last_top) / direction
+    origin = complex(matrix.e, matrix.f) / direction
+    page_left, page_bottom, page_right, page_top = text_page.page.get_bbox()
+    is_on_page = (
+        page_left <= right and left <= page_right and page_bottom - size < bottom < page_top
+    )
+    if is_on_page and size >= SMALLEST_SEEN and angle % 90 == 0:
+        yield Line(text, number, start.real, end.real, -origin.imag, size, angle)
+
+
+def character_at(text_page: Any, index: int) -> str:
+    """U+FFFD shows where the file does not say what a glyph means."""
+    import pypdfium2.raw as raw
+
+    character = chr(raw.FPDFText_GetUnicode(text_page, index))
+    if character.isprintable():
+        return character
+    if raw.FPDFText_IsHyphen(text_page, index):  # at the end of a line
+        return "-"
+    if raw.FPDFText_HasUnicodeMapError(text_page, index) or character == "\0":
+        return TEX.get(character, "\ufffd")
+    name = ctypes.create_string_buffer(256)
+    raw.FPDFText_GetFontInfo(text_page, index, name, len(name), None)
+    return in_font(character, name.value.decode("latin-1"))
 
 
 def with_ligatures(text: str) -> str:
-    """TeX's fonts often come without the meaning of two ligatures, as in "e↵ort" and "di?cult"."""
-    text = text.replace("\uf0b7", "•")  # and Word's bullet comes without its own
-    text = re.sub(r"(?<=[A-Za-z])↵", "ﬀ", text)
-    return re.sub(rf"(?<=[A-Za-z]){UNKNOWN[0]}(?=[a-z])", "ﬃ", text)
-
-
-def glyph_at(text_page: Any, offset: int) -> Glyph:
-    import pypdfium2.raw as raw
-
-    index = max(0, raw.FPDFText_GetCharIndexFromTextIndex(text_page, offset))
-    left, _, right, _ = text_page.get_charbox(index)
-    x = ctypes.c_double()
-    y = ctypes.c_double()
-    raw.FPDFText_GetCharOrigin(text_page, index, x, y)
-    matrix = raw.FS_MATRIX()  # it scales and turns the font
-    raw.FPDFText_GetMatrix(text_page, index, matrix)
-    size = abs(raw.FPDFText_GetFontSize(text_page, index)) * math.hypot(matrix.c, matrix.d)
-    degrees = math.degrees(math.atan2(matrix.b, matrix.a))
-    return Glyph(left, right, y.value, size, angle=round(degrees / 15))
-
-
-def upright(lines: list[Line], angles: list[int]) -> list[Line]:
-    """The lines at the page's usual angle. The others are stamps, watermarks and labels of axes."""
-    characters: Counter[int] = Counter()
-    for line, angle in zip(lines, angles):
-        characters[angle] += len(line.text)
-    usual = max(characters, key=lambda angle: characters[angle], default=0)
-    return [line for line, angle in zip(lines, angles) if angle == usual]
-
-
-def utf16_length(text: str) -> int:
-    return len(text.encode("utf-16-le")) // 2
+    """macOS loses the meaning of two of TeX's ligatures, as in "e↵ort" and "di?cult"."""
+    text = regex.sub(r"\b[ﬀ-ﬄ]\b", "\ufffd", text)  # alone, such a code is a letter of a formula
+    text = regex.sub(r"(?<=[A-Za-z])↵", "ff", text)
+    return regex.sub(r"(?i)(?<=\b(?:a|o|di|tra|(?:in|co)?(?:e|su)))\ufffd(?=[cnx])", "ffi", text)

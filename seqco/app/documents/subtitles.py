@@ -1,33 +1,43 @@
-"""Subtitles, in SRT or WebVTT, as what is said."""
+"""Subtitles, in SRT or WebVTT, as what is said, with a line for each speaker's turn."""
 
 import html
-import re
 from itertools import pairwise
+
+import regex
 
 from seqco.app.documents.blocks import Prose
 from seqco.app.documents.limits import text_of
+from seqco.app.documents.transcripts import as_turns
 from seqco.common.reading.lines import TextFile
 
 Cue = list[list[str]]  # the words of each line that is on the screen
 
-CUE_START = re.compile(
-    r"""(?: ^ [ ]* \d+ [ ]* \n       # perhaps the cue's number,
-          | (?<=\n\n) .+ \n )??      #   or after a blank line its name,
-        ^ [ ]* [\d:.,]+ [ ]* --> .*  # and then its times
+CUE_START = regex.compile(
+    r"""(?: ^ \h* \d+ \h* \n       # perhaps the cue's number,
+          | (?<=\n\n) .+ \n )??    #   or after a blank line its name,
+        ^ \h* [\d:.,]+ \h* --> .*  # and then its times
     """,
-    re.VERBOSE | re.MULTILINE,
+    regex.VERBOSE | regex.MULTILINE,
 )
-COMMENT = re.compile(r"(?<=\n\n)(?:NOTE|STYLE|REGION)\b.*\n(?:.+\n)*")
-WORD_TIME = re.compile(r"<\d[\d:.]+>")
-NOT_SAID = re.compile(
-    r"""  </? (?: b | i | u | c | v | font | lang | ruby ) (?: [. ] [^<>]* )? >  # a style or voice
+COMMENT = regex.compile(r"(?<=\n\n)(?:NOTE|STYLE|REGION)\b.*\n(?:.+\n)*")
+WORD_TIME = regex.compile(r"<\d[\d:.]+>")
+VOICE = regex.compile(
+    r"""  <v (?: \. [^\s<>]+ )? \s+ ([^<>]+) >  # <v Mira Okafor>
+        | ^ \[ ([^][\n]{1,40}) \] :             # [Mira Okafor]:
+    """,
+    regex.VERBOSE | regex.MULTILINE,
+)
+NOT_SAID = regex.compile(
+    r"""  </? (?: b | i | u | c | v | font | lang | ruby ) (?: [. ] [^<>]* )? >  # a style
         | <rt> [^<>]* </rt>                                                     # a pronunciation
         | \{ \\ [^{}]* \}                                                       # a position
-        | \[ [^][]{1,40} \]                                                     # [Music]
-        | ^ (?: - | >> | &gt;&gt; ) [ ]                                         # a new speaker
+        | \[ [^][\d]{1,40} \] \s* $                                             # [Music]
     """,
-    re.VERBOSE | re.IGNORECASE,
+    regex.VERBOSE | regex.IGNORECASE,
 )
+NEW_TURN = "\0"  # no text file has this character
+SPEAKER = r"\p{Lu}[\w.'’-]*(?:,? [\p{Lu}\d(][\w.'’()-]*){0,4}: "
+TURN_START = regex.compile(rf"^(?:- |>> |(?={SPEAKER}))")
 MOST_LINES = 4  # that rolling captions keep on the screen
 
 
@@ -40,14 +50,14 @@ def read_subtitles(file: TextFile) -> Prose:
     for before, cue in pairwise([[], *cues]):
         repeated = carried_over(before, cue) if rolls else 0
         words += words_of(cue)[repeated:]
-    return Prose(" ".join(words))
+    return Prose(as_turns(" ".join(words).replace(NEW_TURN, "\n")))
 
 
 def cue_of(body: str) -> Cue:
     lines = []
-    for line in body.split("\n"):
-        said = NOT_SAID.sub("", WORD_TIME.sub("", line))
-        lines.append(html.unescape(said).split())
+    for line in VOICE.sub(r"\n- \1\2: ", body).split("\n"):
+        said = html.unescape(NOT_SAID.sub("", WORD_TIME.sub("", line)))
+        lines.append(TURN_START.sub(NEW_TURN, said.strip()).split())
     return [words for words in lines if words]
 
 
@@ -67,8 +77,5 @@ def carried_over(before: Cue, cue: Cue) -> int:
 
 def is_rolling(cues: list[Cue]) -> bool:
     """Rolling captions show each line again above the next. A speaker repeats one only at times."""
-    rolled = 0
-    for before, cue in pairwise(cues):
-        if cue != before and carried_over(before, cue) >= 2:
-            rolled += 1
-    return rolled > 0 and rolled >= (len(cues) - 1) / 3
+    rolled = sum(cue != before and carried_over(before, cue) >= 2 for before, cue in pairwise(cues))
+    return rolled >= max(1, (len(cues) - 1) / 3)

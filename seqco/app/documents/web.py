@@ -1,32 +1,40 @@
 """A web page as its article. A plain page, which has no menus around its text, is read whole."""
 
+import copy
 import logging
-import re
-from itertools import dropwhile
 
 from seqco.app.documents import markup
-from seqco.app.documents.blocks import Block, Prose, has_sentence, prose_of
+from seqco.app.documents.blocks import Block, Prose, prose_of
 from seqco.app.documents.limits import bytes_of, check_size
 from seqco.app.documents.markup import Element
-from seqco.common.errors import UserError, optional
+from seqco.common.errors import check, optional
 from seqco.common.reading.lines import ENCODING_FIX, MAX_RECORD, TextFile
 
 MAX_TAGS = 400_000  # opening and closing ones. A long article in an encyclopedia has about 30,000
 FEWEST_MENU_LINKS = 3
-# What sites call the parts around an article, in a class or an id.
-SITE_PART = re.compile(
-    r"\b(?:menu|navbar|sidebar|banner|cookies?|comments?|share|related|promo|newsletter)\b"
-)
+# What stands around an article. Frames that are deep inside others share their fate.
+IS_FRAME = "self::nav or self::aside or self::footer or self::dialog or self::noscript"
+FRAMES = f"//*[{IS_FRAME}][not(ancestor::*[{IS_FRAME}][3])]"
+INLINE = "b strong i em u code sub sup math".split()
+# Links that lead away, and that have no words beside them.
+MENU_LINKS = """.//a[@href and not(starts-with(@href, '#'))][not(
+    (preceding-sibling::node()[1] | following-sibling::node()[1])
+    [self::text()][translate(normalize-space(), ' \xa0|/·•>»-–—[],', '')]
+)]"""
+# The sections of a text. trafilatura drops one whose id has a word such as "share" or "related".
+SECTIONS = "//*[@id][self::section or h2 and ../*[h2][2] or h3 and ../div[h3][2]]"
 
 
 def read_web_page(file: TextFile) -> Prose:
     page = markup.parse(decode(file), file)
-    markup.remove_unseen(page)
+    markup.as_shown(page)
     terms = markup.bold_terms(page)
-    blocks = markup.blocks_of(page)
-    if is_part_of_site(page):
-        blocks = article_of(page, file) or blocks
-    return prose_of(blocks, terms)
+    is_part_of_site = len(page.xpath(MENU_LINKS)) >= FEWEST_MENU_LINKS
+    frames = true_frames(page)
+    blocks = article_of(copy.deepcopy(page), file) if is_part_of_site else []
+    for frame in frames:
+        frame.clear(keep_tail=True)
+    return prose_of(blocks or markup.blocks_of(page), terms)
 
 
 def decode(file: TextFile) -> str:
@@ -34,33 +42,40 @@ def decode(file: TextFile) -> str:
     encodings = optional("w3lib.encoding", f"reading {file}")
     content = bytes_of(file, MAX_RECORD)
     check_size(file, content.count(b"<"), MAX_TAGS, "tags")
-    _, text = encodings.html_to_unicode(None, content, default_encoding=file.encoding or "utf-8")
+    label = encodings.read_bom(content)[0] or encodings.html_body_declared_encoding(content)
+    text = encodings.to_unicode(content, label or file.encoding or "utf-8")
     is_garbled = text.count("\ufffd") > content.count("\ufffd".encode())
-    if is_garbled and not encodings.html_body_declared_encoding(content):
-        raise UserError(f"{file} names no encoding, and is not UTF-8; {ENCODING_FIX}")
-    return text
+    check(label or not is_garbled, f"{file} names no encoding, and is not UTF-8; {ENCODING_FIX}")
+    return text.removeprefix("\ufeff")
 
 
-def is_part_of_site(page: Element) -> bool:
-    """A site has menus, whose links stand alone and not in a sentence."""
-    menu_links = 0
-    for element in page.iter():
-        if SITE_PART.search(f"{element.get('class', '')} {element.get('id', '')}".lower()):
-            return True
-        leads_away = element.tag == "a" and not element.get("href", "#").startswith("#")
-        if leads_away:
-            words_around = f"{element.getparent().text or ''} {element.tail or ''}"
-            menu_links += not re.search(r"\w", words_around)
-    return menu_links >= FEWEST_MENU_LINKS
+def true_frames(page: Element) -> list[Element]:
+    """They lose their menus. One with most of the page's text holds the article, so is no frame."""
+    whole = size_of(page)
+    frames = page.xpath(FRAMES)
+    for frame in frames:
+        for link in frame.xpath(f"{MENU_LINKS}[not(ancestor::p)]"):
+            link.clear(keep_tail=True)
+        if size_of(frame) > whole / 2:
+            frame.tag = "div"
+    return [frame for frame in frames if frame.tag != "div"]
+
+
+def size_of(element: Element) -> int:
+    """Of its text, outside links."""
+    return sum(len(text.strip()) for text in element.xpath(".//text()[not(ancestor::a)]"))
 
 
 def article_of(page: Element, file: TextFile) -> list[Block]:
-    """From the article's first sentence on, which leaves out its date and its byline."""
     trafilatura = optional("trafilatura", f"reading {file}")
     logging.getLogger("trafilatura").setLevel(logging.CRITICAL)
     # trafilatura loses the space beside an inline tag here and there, so it gets none.
-    etree = optional("lxml.etree", f"reading {file}")
-    etree.strip_tags(page, "b", "strong", "i", "em", "u", "code", "sub", "sup")
-    article = trafilatura.extract(page, include_comments=False, output_format="html")
-    blocks = markup.blocks_of(markup.parse(article or "", file))
-    return list(dropwhile(lambda block: block.is_heading or not has_sentence(block.text), blocks))
+    optional("lxml.etree", f"reading {file}").strip_tags(page, *INLINE)
+    for section in page.xpath(SECTIONS):
+        del section.attrib["id"]
+    found = trafilatura.extract(page, include_comments=False, output_format="html")
+    article = markup.parse(found or "", file)
+    # A box of facts stands beside the first paragraph. A summary should not start with it.
+    for table in article.xpath("body/p[1]/preceding-sibling::table"):
+        table.getparent().append(table)
+    return markup.blocks_of(article)

@@ -1,12 +1,11 @@
 """Plain text as prose. Wrapped lines are joined, and titles, items and speakers keep their own."""
 
-from collections.abc import Container
-from itertools import pairwise
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import regex
 
-QUOTE = regex.compile(r"^(?:\s*>(?![\d=]))+")  # as in an e-mail, and not as in ">50%"
+QUOTE = regex.compile(r"^(?:\s*>(?! ?[\d=]))+")  # as in an e-mail, and not as in "> 50%"
 STARTS_BLOCK = regex.compile(
     r"""  \#                  # a heading
         | [-*+•|] \s          # an item of a list, or a row of a table
@@ -19,7 +18,8 @@ STARTS_BLOCK = regex.compile(
 TURN = regex.compile(
     r"""(?: \[? \d [\d:./, ]{2,20} (?:[AP]M)? \]? [ -]{0,3} )?  # perhaps a time,
         [\p{L}#<@] [\w.'’#>-]*                                  # a speaker,
-        (?: [ ] [\p{Lu}\d(] [\w.'’():-]* ){0,3}                 #   who may have more names,
+        (?: ,? [ ] (?: (?:v[ao]n|de[lr]?|d[aiu]|bin) [ ] ){0,2}  #   who may have more names,
+            [\p{Lu}\d(] [\w.'’():-]* ){0,4}
         : \s                                                    # and a colon
     """,
     regex.VERBOSE,
@@ -32,7 +32,15 @@ TITLE = regex.compile(
     """,
     regex.VERBOSE,
 )
-HYPHENS = "-‐–\xad"
+# A word, or two with a hyphen between them, but not the half of a broken one.
+WORD_OR_PAIR = regex.compile(r"\b (?<![-‐\xad]\n) \w++ (?:-\w++)? (?![-‐\xad]\n)", regex.VERBOSE)
+BROKEN_WORD = regex.compile(
+    r"""(?<![\w-]) (?P<first> [\w-]* \w ) (?P<hyphen> [-‐–\xad] ) \n
+        (?! (?:and|or|to) \s )  # as in "pre- and post-war"
+        (?= (?P<second> [\w-]* ) )
+    """,
+    regex.VERBOSE,
+)
 
 
 class Line(NamedTuple):
@@ -50,7 +58,8 @@ def plain_prose(text: str) -> str:
             blocks[-1].append(line)
         else:
             blocks.append([line])
-    joined = [join_wrapped([line.text for line in block]) for block in blocks]
+    words = words_in(line.text for line in lines)
+    joined = [join_wrapped([line.text for line in block], words) for block in blocks]
     return "\n".join(joined).strip()
 
 
@@ -74,22 +83,20 @@ def continues(block: list[Line], line: Line, is_dialogue: bool) -> bool:
     return not (may_follow_title and TITLE.fullmatch(before))
 
 
-def join_wrapped(lines: list[str], compounds: Container[str] = ()) -> str:
-    """Join lines with spaces, and mend the words that a line's end broke.
+def words_in(lines: Iterable[str]) -> set[str]:
+    return set(WORD_OR_PAIR.findall("\n".join(lines).lower(), overlapped=True))
 
-    A word keeps its hyphen if it is among the `compounds`, which are in lower case.
-    """
-    parts = lines[:1]
-    for before, line in pairwise(lines):
-        ends_in_hyphen = before[-1] in HYPHENS and before[-2:-1].isalnum()
-        is_suspended = line.startswith(("and ", "or ", "to "))  # as in "pre- and post-war"
-        if not ends_in_hyphen or is_suspended:
-            parts.append(" ")
-        elif before[-1] != "–" and before[-2].isalpha() and line[0].islower():
-            # The hyphen may be the line's own, as it is not in "Anglo-Saxon" or "1914-18".
-            first_half = regex.split(r"\W", before[:-1])[-1]
-            second_half = regex.split(r"\W", line)[0]
-            if f"{first_half}-{second_half}".lower() not in compounds:
-                parts[-1] = before[:-1]
-        parts.append(line)
-    return "".join(parts)
+
+def join_wrapped(lines: list[str], words: set[str]) -> str:
+    """Join lines with spaces, and mend broken words. The document's other `words` may say how."""
+
+    def mended(broken: regex.Match) -> str:
+        first, hyphen, second = broken.groups()
+        # A hyphen is the word's own in "Anglo-Saxon", "1914-18" and "29-year-old".
+        if hyphen == "–" or not (first + second).isalpha() or not second.islower():
+            return first + hyphen
+        half = first.lower()
+        is_compound = {half, second} <= words and half + second not in words
+        return first + hyphen if is_compound or f"{half}-{second}" in words else first
+
+    return " ".join(BROKEN_WORD.sub(mended, "\n".join(lines)).split())

@@ -13,23 +13,16 @@ ITEM = regex.compile(
     """,
     regex.VERBOSE,
 )
-NUMBERS = dict(
-    two=2, three=3, four=4, five=5, six=6, seven=7, eight=8, nine=9, ten=10,
-    eleven=11, twelve=12, thirteen=13, fourteen=14, fifteen=15,
-    sixteen=16, seventeen=17, eighteen=18, nineteen=19,
-    twenty=20, thirty=30, forty=40, fifty=50, sixty=60, seventy=70, eighty=80, ninety=90,
-    hundred=100, thousand=10**3, million=10**6, billion=10**9,
-)  # fmt: skip
+NUMBER_WORDS = """two three four five six seven eight nine ten eleven twelve thirteen fourteen
+    fifteen sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty
+    ninety hundred thousand million billion""".split()
+NUMBERS = dict(zip(NUMBER_WORDS, [*range(2, 20), *range(20, 101, 10), 10**3, 10**6, 10**9]))
 SHORT_FORMS = {"saint": "st", "mount": "mt", "fort": "ft"}
 # At the start of a sentence, a capital makes no name of these.
-OPENERS = {
-    *"a an the this that these those there here".split(),
-    *"it its he she his her they their we our you your i".split(),
-    *"one some many most all both each no not more other another new".split(),
-    *"in on at by for from of to with as after before during since".split(),
-    *"if when while although though but and or so yet however also now then last".split(),
-    *"who what why how police people".split(),
-}
+OPENERS = """a an the this that these those there here it its he she his her they their we our you
+    your i one some many most all both each no not more other another new in on at by for from of
+    to with as after before during since if when while although though but and or so yet however
+    also now then last who what why how police people""".split()
 
 
 def unsupported(summary: str, source: str) -> list[str]:
