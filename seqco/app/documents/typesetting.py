@@ -10,7 +10,7 @@ UP = "⸌"
 DOWN = "⸍"
 RAISED_CITATION = regex.compile(
     rf"""  (?<= [.,;:!?] ["'”’)]? ) (?<! \p{{Sc}} \d+ [.,] )  # after a stop, but not in a price,
-           {UP} [\d\s,–*†‡-]+ {DOWN} (?!\w)                  #   numbers or a footnote's mark
+           {UP} [\d\s,:–*†‡-]+ {DOWN} (?!\w)                 #   numbers or a footnote's mark
          | {UP} \[ [\d\s,–-]+ \] {DOWN}                      # or anywhere, numbers in brackets
     """,
     regex.VERBOSE,
