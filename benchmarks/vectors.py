@@ -72,7 +72,7 @@ CONTROLS: dict[str, tuple[str, Callable[[nn.Module], None], dict[str, Callable]]
 
 def measure(monitor: Monitor) -> dict[str, float]:
     """On the trainer's own 32 validation examples, in fp32 and without dropout."""
-    batcher = monitor.batcher
+    batcher = monitor.sampler.batcher
     seqco = monitor.seqco
     examples, samples = monitor.sampler.batch_of(batcher.data.distinct(EXAMPLES))
     x = batcher.pad([batcher.source(example) for example in examples])

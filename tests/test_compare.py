@@ -151,7 +151,7 @@ def test_compare_names_the_code_that_differs_and_each_runs_retrieval(pairs, monk
     train("other", a="1", b="1")
     assert stored_digests("edited")["a.py"] == "1"
     printed = compared("edited", "other", "--against", "base")
-    assert "between the sides: a.py, b.py\n" in printed and "within a side: b.py\n" in printed
+    assert "between sides: a.py, b.py\n" in printed and "within sides: b.py\n" in printed
     retrieval = read_log("base")[-1]["y-gen/retrieval"]
     assert f"base ended with y-gen/retrieval {retrieval:.3f}" in printed
 

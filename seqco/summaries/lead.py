@@ -18,7 +18,7 @@ class Lead(Model):
         for example in examples:
             first = split_sentences(example.source)[: self.sentences]
             lead = one_line(" ".join(first))
-            results.append(Result(text=lead, scored=lead, rows=[{"output": lead}]))
+            results.append(Result(lead, scored=lead, rows=[{"output": lead}]))
         return results
 
     def columns(self) -> list[str]:

@@ -1,5 +1,7 @@
 """The check for collapse, which a run makes at each line of its log."""
 
+from typing import NamedTuple
+
 import torch
 
 from seqco.common.errors import notice
@@ -7,17 +9,14 @@ from seqco.contrast import PAIRS, SeqCo
 from seqco.measurements import separation
 from seqco.negatives import join_views
 from seqco.training.sampling import Sampler
-from seqco.training.tensors import Batcher
 
 EXAMPLES = 32
 LEAST_RETRIEVAL = 0.25  # chance is 1 in 32
 
 
-class Monitor:
-    def __init__(self, seqco: SeqCo, batcher: Batcher, sampler: Sampler) -> None:
-        self.seqco = seqco
-        self.batcher = batcher
-        self.sampler = sampler
+class Monitor(NamedTuple):
+    seqco: SeqCo
+    sampler: Sampler
 
     @torch.no_grad()
     def measure(self) -> dict[str, float]:
@@ -27,12 +26,13 @@ class Monitor:
         """
         if not self.seqco.pairs:
             return {}
-        batch = self.sampler.batch_of(self.batcher.data.distinct(EXAMPLES))
+        batcher = self.sampler.batcher
+        batch = self.sampler.batch_of(batcher.data.distinct(EXAMPLES))
         size = len(batch.examples)
-        parts = self.batcher.micro_batches(batch, range(size))
+        parts = batcher.micro_batches(batch, range(size))
         self.seqco.eval()
         figures = {}
-        with self.batcher.kernels():
+        with batcher.kernels():
             views = [self.seqco.views(part.x, part.y, part.gen) for part in parts]
             online, target = [join_views(of_network, size) for of_network in zip(*views)]
             for pair in self.seqco.pairs:
@@ -47,7 +47,7 @@ class Monitor:
     def watch(self, step: int) -> dict[str, float]:
         """Measure, and say so once if the loss has had time and still tells nothing apart."""
         figures = self.measure()
-        settings = self.batcher.settings
+        settings = self.sampler.settings
         retrievals = [figures[f"{pair}/retrieval"] for pair in self.seqco.pairs]
         is_failing = min(retrievals, default=1) < LEAST_RETRIEVAL
         has_had_time = step >= min(settings.steps / 2, 1000)

@@ -15,15 +15,15 @@ from seqco.common.flags import Values, as_typed, flag_name
 from seqco.common.scoring.metrics import METRICS, Report, ScoredRun, Scorer, by_metric
 from seqco.common.scoring.reports import ONE_RUN
 from seqco.common.scoring.seeds import difference_of
-from seqco.common.stored.code import stored_digests
+from seqco.common.stored.code import differing_code
 from seqco.common.stored.config import read_config, settings_of_run
-from seqco.common.training.curves import Line, check_new_picture, draw_sides, listing, read_log
+from seqco.common.training.curves import check_new_picture, draw_sides, last_retrievals, listing
 
 ALWAYS_DIFFER = ("seed", "out", "resume")
 
 
 def compare(paper: Paper, arguments: Namespace) -> None:
-    sides = [arguments.runs, arguments.against]
+    sides = arguments.runs, arguments.against
     names = [*arguments.runs, *arguments.against]
     for side in sides:
         places = {Path(name).resolve() for name in side}
@@ -45,8 +45,8 @@ def compare(paper: Paper, arguments: Namespace) -> None:
         "difference": by_metric(difference.mean),
         "intervals": by_metric(np.stack([difference.low, difference.high], axis=1)),
         "p": by_metric(difference.p),
-        "settings": differing_settings(arguments.runs, arguments.against),
-        "code": differing_code(sides),
+        "settings": differing_settings(*sides),
+        "code": differing_code(*sides),
         "retrieval": last_retrievals(names),
     }
     if len(names) == 2:
@@ -109,31 +109,6 @@ def differing_settings(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, 
     return differing
 
 
-def differing_code(sides: Sequence[Sequence[str]]) -> dict[str, list[str]]:
-    """The source files that differ between the two sides, and those that differ within one."""
-    ours, theirs = [list(filter(None, map(stored_digests, side))) for side in sides]
-    differing: dict[str, list[str]] = {"between": [], "within": []}
-    for file in sorted(set().union(*ours, *theirs)):
-        our_versions = {run.get(file) for run in ours}
-        their_versions = {run.get(file) for run in theirs}
-        if ours and theirs and our_versions != their_versions:
-            differing["between"].append(file)
-        if len(our_versions) > 1 or len(their_versions) > 1:
-            differing["within"].append(file)
-    return differing
-
-
-def last_retrievals(names: Sequence[str]) -> dict[str, Line]:
-    """For each run that logged any, the last `retrieval` of each of its pairs."""
-    found = {}
-    for name in names:
-        for line in read_log(name)[-1:]:
-            retrievals = {key: value for key, value in line.items() if key.endswith("/retrieval")}
-            if retrievals:
-                found[name] = retrievals
-    return found
-
-
 def values_of(name: str, runs: Sequence[Values]) -> list:
     return list(dict.fromkeys(run[name] for run in runs))
 
@@ -153,9 +128,9 @@ def as_text(report: Report) -> str:
         our_values = " or ".join(map(as_typed, ours))
         their_values = " or ".join(map(as_typed, theirs))
         lines.append(one_line(f"{flag_name(name)} {our_values}, against {their_values}"))
-    for where, label in {"between": "between the sides", "within": "within a side"}.items():
-        if report["code"][where]:
-            lines.append(one_line(f"code that differs {label}: {', '.join(report['code'][where])}"))
+    for where, files in report["code"].items():
+        if files:
+            lines.append(one_line(f"code that differs {where} sides: {', '.join(files)}"))
     for name, retrievals in report["retrieval"].items():
         lines.append(one_line(f"{name} ended with {listing(retrievals)}"))
     return "\n".join(lines)

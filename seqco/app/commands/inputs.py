@@ -68,11 +68,13 @@ def with_file_name(example: Example, name: str) -> Example:
 
 def check_one_a_line(first: Sequence[Example]) -> None:
     """Refuse plain lines that may well be something else: markup, a table, or one text."""
-    plain = [example for example in first if is_plain_line(example)]
-    if not plain:
+    lines = []
+    for example in first:
+        if not (example.record or example.targets or example.answer or example.tags):
+            lines.append(example.source.strip())
+    if not lines:
         return
     file = file_of(first[0])
-    lines = [example.source.strip() for example in plain]
     check_no_markup("\n".join(lines), file)
     by_lines = "one example on each line (add --lines)"
     if looks_like_table(lines):
@@ -80,10 +82,6 @@ def check_one_a_line(first: Sequence[Example]) -> None:
         raise UserError(f"{file} could be {as_table} or {by_lines}")
     if looks_like_prose(lines):
         raise UserError(f"{file} could be one document (add --documents) or {by_lines}")
-
-
-def is_plain_line(example: Example) -> bool:
-    return not (example.record or example.targets or example.answer or example.tags)
 
 
 def looks_like_table(lines: Sequence[str]) -> bool:

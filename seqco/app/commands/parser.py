@@ -32,14 +32,11 @@ def command_parser(
         for flags in (*model_flags, Finishing):
             add_flags(command, flags)
     add_generate(generate)
-    add_evaluate(evaluate)
-    add_score(score)
+    add_evaluate_and_score(evaluate, score)
     add_compare(compare)
-    for command in (evaluate, score):
-        add_other_system(command)
     for command in (evaluate, score, compare):
         add_scoring(command)
-    for command in (generate, evaluate, score, compare):
+    for command in commands.choices.values():
         add_flags(command, Reading)
     return parser, commands
 
@@ -75,21 +72,16 @@ def add_generate(command: ArgumentParser) -> None:
     add("--lines", action="store_true", help="read a lone text file as an example on each line")
 
 
-def add_evaluate(command: ArgumentParser) -> None:
-    add = command.add_argument
+def add_evaluate_and_score(evaluate: ArgumentParser, score: ArgumentParser) -> None:
+    add = evaluate.add_argument
     add("file", metavar="FILE", help="examples with their references")
     add("--outputs", metavar="NEW_FILE", type=Path, help="keep the outputs, one on each line")
-
-
-def add_score(command: ArgumentParser) -> None:
-    add = command.add_argument
+    add = score.add_argument
     add("outputs", metavar="OUTPUTS", help="an output on each line, or a table of `generate --out`")
-    add(
-        "references",
-        metavar="REFERENCES",
-        nargs="+",
-        help="a data file, or files that have a reference on each line",
-    )
+    add("references", metavar="REFERENCES", nargs="+", help="a data file, or files of one a line")
+    for add in (evaluate.add_argument, score.add_argument):
+        add("--against", metavar="OTHER", help="another model or its outputs, to test against")
+        add("--keep-overlap", action="store_true", help="score a run even on its training data")
 
 
 def add_compare(command: ArgumentParser) -> None:
@@ -100,12 +92,6 @@ def add_compare(command: ArgumentParser) -> None:
     )
     add("--references", metavar="FILE", nargs="+", help="the references for files of outputs")
     add("--plot", metavar="FILE.png", type=Path, help="draw the runs' curves over each other")
-
-
-def add_other_system(command: ArgumentParser) -> None:
-    add = command.add_argument
-    add("--against", metavar="OTHER", help="test the difference from another model or its outputs")
-    add("--keep-overlap", action="store_true", help="score a run even on what it was trained on")
 
 
 def add_scoring(command: ArgumentParser) -> None:

@@ -13,8 +13,6 @@ def check_size(file: TextFile, size: int, limit: int, unit: str) -> None:
 
 
 def bytes_of(file: TextFile, limit: int) -> bytes:
-    if file.path.is_file():
-        check_size(file, file.path.stat().st_size, limit, "bytes")
     with file.opened() as content:
         unpacked = content.read(limit + 1)
     check_size(file, len(unpacked), limit, "bytes")

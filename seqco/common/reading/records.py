@@ -10,7 +10,7 @@ from itertools import chain, islice
 from seqco.common.errors import UserError, notice
 from seqco.common.reading.examples import Example, Record, field_name
 from seqco.common.reading.fields import Fields, Records, choose_fields, describe, listed
-from seqco.common.reading.lines import MAX_RECORD, TextFile
+from seqco.common.reading.lines import TextFile
 from seqco.common.reading.options import FIELD_PAIRS, Wanted
 
 # A list under one of these names is the sentences of one reference.
@@ -171,9 +171,6 @@ def texts(value: object, field: str, place: str) -> list[str]:
         if item is not None and not is_nan:
             found.append(str(item))
     whole = "".join(found)
-    if len(whole) > MAX_RECORD:
-        cause = f"{field} is over the limit of {MAX_RECORD:,} characters"
-        raise UserError(f"{place}: {cause}; split it")
     if not whole.isascii() and LONE_SURROGATE.search(whole):
         cause = f"{field} holds half of a surrogate pair, which is no character"
         raise UserError(f"{place}: {cause}; remove it")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 from seqco.common.files import write_text
@@ -41,3 +42,18 @@ def save_digests(folder: Path, digests: Digests, is_resumed: bool) -> None:
         if not earlier.endswith(digest):
             record[name] = f"{earlier} {digest}".strip()
     write_text(folder / "code.json", json.dumps(record, indent=2) + "\n")
+
+
+def differing_code(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, list[str]]:
+    """The files that differ between two sides of runs, and those that differ within one."""
+    our_records = list(filter(None, map(stored_digests, ours)))
+    their_records = list(filter(None, map(stored_digests, theirs)))
+    differing: dict[str, list[str]] = {"between": [], "within": []}
+    for file in sorted(set().union(*our_records, *their_records)):
+        our_versions = {record.get(file) for record in our_records}
+        their_versions = {record.get(file) for record in their_records}
+        if our_versions and their_versions and our_versions != their_versions:
+            differing["between"].append(file)
+        if len(our_versions) > 1 or len(their_versions) > 1:
+            differing["within"].append(file)
+    return differing

@@ -28,6 +28,17 @@ def read_log(run: str) -> list[Line]:
     return [json.loads(line) for line in lines]
 
 
+def last_retrievals(runs: Sequence[str]) -> dict[str, Line]:
+    """For each run that logged any, the last `retrieval` of each of its pairs."""
+    found: dict[str, Line] = {}
+    for run in runs:
+        for line in read_log(run):
+            for name in line:
+                if name.endswith("/retrieval"):
+                    found.setdefault(run, {})[name] = line[name]
+    return found
+
+
 def listing(values: Mapping[str, float]) -> str:
     return ", ".join(f"{name} {value:.3f}" for name, value in values.items())
 
