@@ -11,7 +11,7 @@ from seqco.common.scoring.seeds import difference_of
 
 CURVE = ("NLL", "tuned NLL", "the paper's loss", "negatives")
 TOY_SYSTEMS = {"nll": "NLL", "paper": "y–ŷ", "negatives": "x–y, negatives"}
-MEASUREMENTS = dict(alike=".2f", flat=".2f", gap="z.3f", retrieval=".2f", size=".1g", blind="z.2f")
+MEASUREMENTS = dict(alike=".2f", flat=".2f", gap="z.3f", retrieval=".2f", size=".3f", blind="z.2f")
 SQUAD = {
     "s2s+att": "s2s+att",
     "nqg": "NQG",

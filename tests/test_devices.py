@@ -26,7 +26,9 @@ def test_fp32_keeps_tf32_out_of_a_gru(runs, monkeypatch):
     assert seen == ["ieee"] and cudnn.allow_tf32
     monkeypatch.setattr(torch.cuda, "set_device", lambda device: None)
     for precision in ("fp32", "bf16"):
+        torch.backends.cuda.matmul.allow_tf32 = True  # it would trip the dry run's check of logits
         devices.prepare_gpu(torch.device("cuda"), precision)
+        assert not torch.backends.cuda.matmul.allow_tf32
         assert (cudnn.rnn.fp32_precision == "tf32") == (precision == "bf16")
         with devices.exact_grus():
             assert cudnn.rnn.fp32_precision == "ieee"

@@ -58,6 +58,7 @@ def prepare_gpu(device: torch.device, precision: str) -> None:
     torch.backends.cuda.enable_cudnn_sdp(False)
     # Left alone, cuDNN rounds a GRU's inputs to the 19 bits of TF32.
     torch.backends.cudnn.allow_tf32 = precision != "fp32"
+    torch.backends.cuda.matmul.allow_tf32 = False  # which some containers turn on
 
 
 @contextmanager
