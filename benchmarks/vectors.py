@@ -29,6 +29,7 @@ from seqco.training.monitor import EXAMPLES, Monitor
 
 TOY = "--preset toy --log-every 50 --valid-every 450"
 SCITLDR = "--preset scitldr --log-every 20 --valid-every 80 --save-every 80 --valid-size 32"
+SCITLDR += " --checkpoint-activations"  # `pull` takes all 32 examples at once
 SCITLDR_RUNS = [("y-gen", "the paper's loss"), ("x-y", "the paper's loss"), ("x-y", "negatives")]
 
 
