@@ -78,6 +78,7 @@ def pull(seqco: SeqCo, pair: str, x: Tensor, y: Tensor, gen: Tensor | None) -> d
     sums = seqco(x, y, gen)
     of_nll = gradient(sums["nll"] / (y != PAD).sum(), encoder)
     of_partners = gradient(sums[pair] / len(x), encoder)
+    del sums  # to free its graph
     if gen is None or pair == "x-y":
         swapped = seqco(x, y.roll(1, dims=0), gen)
     else:
