@@ -99,7 +99,9 @@ def unshard_vectors(mine: Tensor) -> Tensor:
     if world_size() == 1:
         return mine
     rows, length = all_max(mine.shape[:2], mine.device)
-    mine = F.pad(mine, (0, 0, 0, length - mine.size(1), 0, rows - mine.size(0)))
+    more_rows = rows - mine.size(0)
+    more_length = length - mine.size(1)
+    mine = F.pad(mine, (0, 0, 0, more_length, 0, more_rows))  # from the last dimension back
     shards = [torch.empty_like(mine) for _ in range(world_size())]
     dist.all_gather(shards, mine)
     return torch.stack(shards, dim=1).flatten(0, 1)
