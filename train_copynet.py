@@ -121,7 +121,7 @@ def forward_backward(
         if isinstance(model, DistributedDataParallel) and part is not parts[-1]:
             exchange = model.no_sync()
         with exchange:
-            with mixed_precision(device, settings.precision):  # bf16, on a GPU that has it
+            with mixed_precision(device, settings.precision, training=True):  # bf16, on a GPU
                 actions = model(*part.source, part.target.previous)
             nll = counts * objective(actions, part.target).sum()
             # This part's share of a mean over the whole batch. It is over examples and not words,

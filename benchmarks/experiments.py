@@ -15,6 +15,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
+from benchmarks.imitation import imitating
 from benchmarks.launch import ROOT, Result, python, record, results
 from benchmarks.tables import write_tables
 from seqco.common.reading.reader import read_examples
@@ -22,7 +23,7 @@ from seqco.common.scoring.metrics import text_scorer
 
 # ---- The plan. A run is named TASK-SYSTEM-SEED.
 
-# For SeqCo's training and decoding. On a processor without bf16 instructions, fp32 is much faster.
+# For SeqCo's training and decoding. A processor without bf16 instructions imitates them.
 PRECISION = "--precision bf16"
 TASKS = {
     "squad": "train_copynet.py --preset squad-cpu --steps 4100 --valid-every 4100",
@@ -132,9 +133,8 @@ def wikisplit_pairs(data: Path, name: str) -> list[str]:
 
 def evaluate(paper: str, model: Path | str, file: Path, flags: str = "", *more: Any) -> Result:
     flags += f" {PRECISION} --batch-size 32" if paper == "seqco" else ""
-    return json.loads(
-        python("-m", paper, "evaluate", model, file, "--json", *flags.split(), *more, threads=1)
-    )
+    words = ["-m", paper, "evaluate", model, file, "--json", *flags.split(), *more]
+    return json.loads(python(*imitating(words), threads=1))
 
 
 def tune(paper: str, run: Path, file: Path, choices: Sequence[str], metric: str) -> Result:
@@ -178,7 +178,7 @@ def experiment(name: str, all_files: Mapping[str, Mapping[str, Path]], folder: P
         if files
         else []
     )
-    python(*command.split(), *data, "--out", run, "--resume", threads=1)
+    python(*imitating([*command.split(), *data, "--out", run, "--resume"]), threads=1)
     if files:
         record(task, command, int(seed), name=name, **tuned_and_scored(name, run, files))
     else:

@@ -181,7 +181,8 @@ def autocast(op, policy, *args, **kwargs):
     is_low = policy == "LOWER_PRECISION_FP" or (policy == "PROMOTE" and torch.float32 not in floats)
 
     def cast(tensor):
-        if is_low and isinstance(tensor, torch.nn.Parameter) and tensor.requires_grad:
+        is_weight = isinstance(tensor, torch.nn.Parameter) and tensor.requires_grad
+        if is_low and is_weight and torch.is_autocast_cache_enabled():
             return cast_weight(tensor)
         return (
             tensor.to(torch.bfloat16 if is_low else torch.float32)

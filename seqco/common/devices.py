@@ -43,12 +43,16 @@ def has_native_bf16(device: torch.device) -> bool:
     return False
 
 
-def mixed_precision(device: torch.device, precision: str) -> torch.autocast:
-    """Here "auto" is bf16 only on a GPU. On a CPU, the gain depends on the model."""
+def mixed_precision(device: torch.device, precision: str, training: bool = False) -> torch.autocast:
+    """Here "auto" is bf16 only on a GPU. On a CPU, the gain depends on the model.
+
+    Autocast can keep each weight's bf16 copy, which spares decoding a cast at every token. But the
+    gradients of a weight's uses would then be added in bf16, where a small one vanishes.
+    """
     is_bf16 = precision == "bf16"
     if precision == "auto" and device.type == "cuda":
         is_bf16 = has_native_bf16(device)
-    return torch.autocast(device.type, torch.bfloat16, enabled=is_bf16)
+    return torch.autocast(device.type, torch.bfloat16, enabled=is_bf16, cache_enabled=not training)
 
 
 def prepare_gpu(device: torch.device, precision: str) -> None:

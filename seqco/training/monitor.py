@@ -32,7 +32,7 @@ class Monitor(NamedTuple):
         parts = batcher.micro_batches(batch, range(size))
         self.seqco.eval()
         figures = {}
-        with batcher.kernels():
+        with batcher.fast_arithmetic():
             views = [self.seqco.views(part.x, part.y, part.gen) for part in parts]
             online, target = [join_views(of_network, size) for of_network in zip(*views)]
             for pair in self.seqco.pairs:

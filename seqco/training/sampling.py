@@ -72,7 +72,7 @@ class Sampler:
         for rows in chunks(by_length, self.settings.decode_batch_size):
             x = self.batcher.pad([sources[row] for row in rows])
             noise = torch.stack([self.noise(keys[row]) for row in rows]).to(x.device)
-            with self.batcher.kernels():
+            with torch.no_grad(), self.batcher.fast_arithmetic():
                 mine.update(zip(rows, sample(bart, x, noise, FastCache)))
         return unshard([mine[row] for row in sources])
 

@@ -66,8 +66,8 @@ def load_weights_and_data(
     terms = [f"{weight:g} {term}" for term, weight in settings.weights().items()]
     notice("loss: " + " + ".join(["nll", *terms]))
     run.begin(settings, data, metric="rouge2", pack=summarizer.pack)
-    autocast = mixed_precision(device, training_precision(settings, bart, device))
-    batcher = Batcher(bart, summarizer.tokenizer, data, settings, source_limit, autocast)
+    precision = training_precision(settings, bart, device)
+    batcher = Batcher(bart, summarizer.tokenizer, data, settings, source_limit, precision)
     validator = Validator(
         run,
         data,

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from seqco.bart import PAD, Bart
 from seqco.common.batching import pad
+from seqco.common.devices import mixed_precision
 from seqco.common.distributed import unshard_vectors, unwrapped
 from seqco.common.reading.examples import Example
 from seqco.common.training.order import BatchSampler
@@ -44,21 +45,23 @@ class Batcher:
         data: Data,
         settings: Settings,
         source_limit: int,
-        autocast: torch.autocast,
+        precision: str,
     ) -> None:
         self.bart = bart
         self.tokenizer = tokenizer
         self.data = data
         self.settings = settings
         self.source_limit = source_limit
-        self.autocast = autocast
+        self.precision = precision
         lengths = data.train.source_words
         self.order = BatchSampler(lengths, settings.batch_size, settings.seed, settings.sort_window)
 
     @contextmanager
-    def kernels(self) -> Iterator[None]:
-        """Wrap every pass of a batch through BART."""
-        with self.autocast, faster_kernels(self.bart):
+    def fast_arithmetic(self) -> Iterator[None]:
+        """Wrap every pass through BART: bf16 autocast, and on a CPU our faster kernels."""
+        device = self.bart.embedding.device
+        autocast = mixed_precision(device, self.precision, training=torch.is_grad_enabled())
+        with autocast, faster_kernels(self.bart):
             yield
 
     def examples(self, step: int) -> list[Example]:
@@ -95,7 +98,7 @@ class Batcher:
         seqco = unwrapped(model)
         if not isinstance(seqco, SeqCoWithNegatives):
             return parts
-        with self.kernels():
+        with torch.no_grad(), self.fast_arithmetic():
             views = [seqco.target_views(part.x, part.y, part.gen) for part in parts]
         whole = join_views(views, batch_size, gather=unshard_vectors)
         return [part._replace(for_negatives=(whole, part.rows)) for part in parts]
