@@ -21,14 +21,14 @@ if __name__ == "__main__":  # before the slow imports
 
 import torch
 import torch.distributed as dist
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from copynet.copying import SeqCopyNet
 from copynet.marginal import marginal_loss
 from copynet.settings import Settings
 from copynet.spans import gold_loss
-from copynet.training.setup import load_weights_and_data
+from copynet.training.setup import set_up
 from copynet.training.tensors import Batcher
 from seqco.common.devices import mixed_precision
 from seqco.common.distributed import process_group, rank, shard, world_size
@@ -40,14 +40,15 @@ from seqco.common.training.runs import Run, open_run
 from seqco.common.training.stopping import stop_signals
 
 
-def train(settings: Settings, run: Run, device: torch.device) -> None:
+def train(settings: Settings, run: Run, device: torch.device) -> int:
+    """Returns the number of the signal that stopped it, or 0."""
     # 1. Read the data, and measure from it the settings that the preset leaves open. Build a model
-    # for its vocabulary, or load the weights of the one in --init.
+    # for its vocabulary, or add its words to the one in --init. A resumed run checks its code and
+    # its data.
     model: SeqCopyNet | DistributedDataParallel
-    settings, model, batcher, validator = load_weights_and_data(settings, run, device)
+    settings, model, batcher, validator = set_up(settings, run, device)
 
-    # 2. Put the model on this process's device, and build the optimiser.
-    model.to(device)
+    # 2. Build the optimiser.
     model.set_dropout(settings.dropout, readout_only=settings.dropout_on == "readout")
     trained = list(model.parameters())
     optimizer = torch.optim.AdamW(trained, weight_decay=settings.weight_decay, fused=True)
@@ -59,7 +60,8 @@ def train(settings: Settings, run: Run, device: torch.device) -> None:
     if world_size() > 1:
         model = DistributedDataParallel(model, gradient_as_bucket_view=True)  # less memory
 
-    # 4. Try the longest batch, to fail now and not hours later. Its gradients are then dropped.
+    # 4. Try the longest batch, to fail now and not hours later. The `with` then drops its
+    # gradients, tries to save and load the model, and writes the run's config.json.
     with run.dry_run(optimizer, device):
         forward_backward(model, batcher.longest_batch(), batcher, settings, device)
         validator.try_out()  # with any validation that a stop cut off
@@ -78,8 +80,8 @@ def train(settings: Settings, run: Run, device: torch.device) -> None:
             if math.isfinite(grad_norm):  # the same in every process, so all skip or none does
                 optimizer.step()
             else:
-                run.skip(step)  # ten in a row end the run
-            optimizer.zero_grad()
+                run.skip(step)  # too many of these end the run
+            optimizer.zero_grad(set_to_none=world_size() == 1)  # the wrapper reuses their memory
             run.log.count(len(batch))  # for the speed
 
             # Every process takes the same branches here, and only process 0 writes.
@@ -89,12 +91,14 @@ def train(settings: Settings, run: Run, device: torch.device) -> None:
                 run.log.record(step, loss=loss, grad_norm=grad_norm, learning_rate=rate)
             if validating or signal_number or step % settings.save_every == 0:
                 run.save(step, model, optimizer)
+            if validating and not signal_number:
+                validator.validate(step)  # and keep the best model so far
+                signal_number = stop_signal()  # one may have come in the meantime
             if signal_number:
                 notice(f"saved after step {step:,}; continue with --out {run.path} --resume")
-                sys.exit(128 + signal_number)  # as a shell reports a signal
-            if validating:
-                validator.validate(step)  # and keep the best model so far
+                return signal_number
     validator.test_best()
+    return 0
 
 
 def forward_backward(
@@ -103,18 +107,18 @@ def forward_backward(
     batcher: Batcher,
     settings: Settings,
     device: torch.device,
-) -> float:
+) -> Tensor:
     """Leave the gradient of the whole batch's loss in every process. Returns the NLL per word."""
     mine = shard(batch)  # of 8 processes, the first takes the examples 0, 8, 16, ...
-    counts = 1
-    if not mine:  # the others wait for its gradient, so it runs an example that counts for 0
+    scale = 1  # of this process's losses
+    if not mine:  # the others wait for its gradient, so it runs an example, scaled by 0
         mine = batch[:1]
-        counts = 0
+        scale = 0
     parts = batcher.micro_batches(mine)
     objective = marginal_loss if settings.objective == "marginal" else gold_loss
 
     model.train()
-    my_nll = 0.0
+    sums = torch.zeros(2, device=device)  # for the log: the NLL, and the number of words
     for part in parts:
         # Gradients add up over the micro-batches, so one exchange, in the last, is enough.
         exchange: AbstractContextManager = nullcontext()
@@ -123,20 +127,19 @@ def forward_backward(
         with exchange:
             with mixed_precision(device, settings.precision, training=True):  # bf16, on a GPU
                 actions = model(*part.source, part.target.previous)
-            nll = counts * objective(actions, part.target).sum()
+            nll = scale * objective(actions, part.target).sum()
             # This part's share of a mean over the whole batch. It is over examples and not words,
             # since batches are sorted by length: the words of short targets would count for more.
             loss = nll / len(batch)
             # The shares must add up, and the wrapper averages them. So we undo its division.
             (loss * world_size()).backward()
-        my_nll += nll.item()
+        sums[0] += nll.detach()  # it stays a tensor, as `.item()` would wait for a GPU
+        sums[1] += scale * part.target_words
 
     # The log has a mean over words. It is the ratio of two sums, as the processes' counts differ.
-    my_words = counts * sum(part.target_words for part in parts)
-    sums = torch.tensor([my_nll, my_words], device=device)
     if world_size() > 1:
-        dist.all_reduce(sums)  # each process waits for the others here, and all get the sums
-    total_nll, words = sums.tolist()
+        dist.all_reduce(sums)  # in place. It ends once every process has sent its own
+    total_nll, words = sums
     return total_nll / words
 
 
@@ -174,7 +177,9 @@ def main(argv: Sequence[str] | None = None) -> None:
             process_group(settings.device, settings.precision) as device,  # joins the others
             open_run(settings, checkpoint) as run,  # the run's folder
         ):
-            train(settings, run, device)
+            signal_number = train(settings, run, device)
+    if signal_number:
+        sys.exit(128 + signal_number)  # as a shell reports a signal
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from torch import Tensor, nn
 import train_seqco
 from benchmarks.launch import record, results
 from benchmarks.tables import write_tables
-from seqco.common.training.curves import read_log
+from seqco.common.stored.progress import read_log
 from seqco.contrast import PAIRS, SeqCo, View
 from seqco.measurements import pull, separation, spread
 from seqco.negatives import start_aligned

@@ -65,7 +65,8 @@ def load(name: str, arguments: Namespace) -> "Model":
         needs_model = options.pick_answers or arguments.plot
         check(not needs_model, f"{name} is no model; name a run for --pick-answers or --plot")
         return Prefix(int(prefix[1]), options)
-    return copynet.load(name, device=arguments.device).using(options)
+    asker = copynet.load(name, device=arguments.device, allow_edits=arguments.allow_edits)
+    return asker.using(options)
 
 
 def remember_tokenized(run: str, arguments: Namespace) -> None:

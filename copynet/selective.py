@@ -1,6 +1,6 @@
 """An extension that is not on the poster: tell the decoder where in the source it is.
 
-After a copy, the poster's decoder has read only the copied words, many of them unknown, so it loses
+After a copy, our decoder has read only the copied words, many of them unknown, and we saw it lose
 its place. This model adds two vectors over the source to the decoder's memory:
 
     place      a distribution over the source: where the last word that was written stands

@@ -129,14 +129,7 @@ class Settings(Training, Reading, Words, Overrides):
 
     kind = "copynet"
     presets = PRESETS
-    sizes = (
-        "vocab_size",
-        "output_size",
-        "embedding_size",
-        "hidden_size",
-        "attention_size",
-        "features",
-    )
+    sizes = ("embedding_size", "hidden_size", "attention_size", "features")
 
     copy: Literal["span", "word", "none"] = flag(
         "span", "copy whole spans, as SeqCopyNet does, or single words, or nothing"

@@ -22,25 +22,35 @@ def load(
     device: "str | torch.device" = "auto",
     precision: str = "fp32",
     ignore_unsupported: bool = False,
+    allow_edits: bool = False,
+    compile: bool = False,
 ) -> "Summarizer":
     """Load a run folder, a checkpoint, a BART folder or a hub name. Then call `.summarize(texts)`.
 
     `device` is "cpu", "cuda", "cuda:N", "mps", or "auto" for a GPU if there is one.
     `precision="int8"` is faster on some CPUs, and is not exact.
     `ignore_unsupported` loads a model even if it asks for a decoding setting that we lack.
+    `allow_edits` loads it even if the code computes something else than it was trained with.
+    `compile` replays each step of decoding as a CUDA graph. Without a CUDA GPU it does nothing.
     It prints nothing. A model that cannot be loaded raises ValueError, with the cause and the fix.
     """
     from seqco.common.devices import choose_device
     from seqco.common.errors import check
     from seqco.speed.int8 import quantize
+    from seqco.summaries.agreement import check_replay
     from seqco.summaries.loading import load_summarizer
 
     check(precision in ("fp32", "int8"), f'precision must be "fp32" or "int8", not {precision!r}')
     chosen_device = choose_device(str(device))
-    summarizer = load_summarizer(model, ignore_unsupported=ignore_unsupported)
+    summarizer = load_summarizer(
+        model, ignore_unsupported=ignore_unsupported, allow_edits=allow_edits
+    )
     summarizer.bart.to(chosen_device)
     if precision == "int8":
         summarizer.int8 = quantize(summarizer.bart)
+    if compile:
+        check_replay(summarizer.bart)
+        summarizer.compile = True
     return summarizer
 
 

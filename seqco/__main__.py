@@ -20,7 +20,7 @@ from seqco.app.commands.dispatch import run_command
 from seqco.app.commands.paper import Paper
 from seqco.app.commands.parser import command_parser
 from seqco.app.documents.formats import UNSEEN, read_document
-from seqco.common.errors import check, one_line_errors
+from seqco.common.errors import check, notice, one_line_errors
 from seqco.common.files import replacing
 from seqco.common.flags import Parser, add_flags, given
 from seqco.common.reading.examples import Example
@@ -45,7 +45,11 @@ def build_parser() -> Parser:
         batch_size=8,
         precisions=["fp32", "bf16", "int8"],
     )
-    parser.set_defaults(ignore_unsupported=False)
+    parser.set_defaults(ignore_unsupported=False, compile=False)
+    for name in ("generate", "evaluate"):
+        commands.choices[name].add_argument(
+            "--compile", action="store_true", help="replay each step as a CUDA graph, on a GPU"
+        )
     commands.choices["generate"].add_argument(
         "--n-best", metavar="N", type=int, help="give the beam's N best hypotheses, with scores"
     )
@@ -76,7 +80,11 @@ def load(name: str, arguments: Namespace) -> "Model":
         device=arguments.device,
         precision="int8" if arguments.precision == "int8" else "fp32",  # bf16 keeps fp32 weights
         ignore_unsupported=arguments.ignore_unsupported,
+        allow_edits=arguments.allow_edits,
+        compile=arguments.compile,
     )
+    if arguments.compile and summarizer.bart.embedding.is_cpu:
+        notice("--compile gains nothing without a CUDA GPU", once=True)
     return summarizer.using(options)
 
 
@@ -90,12 +98,14 @@ def scorer(arguments: Namespace, examples: Sequence[Example]) -> Scorer:
 
 
 def export(model: str, folder: Path, ignore_unsupported: bool) -> None:
+    from seqco.common.stored.checkpoints import tell_if_unfinished
     from seqco.weights.export import write_pretrained
 
     if folder.exists():
         is_empty = folder.is_dir() and not any(folder.iterdir())
         check(is_empty, f"{folder} exists and is not an empty folder; name a new one")
     summarizer = seqco.load(model, device="cpu", ignore_unsupported=ignore_unsupported)
+    tell_if_unfinished(model)
     sources = sources_of_model(model)
     # From here on Ctrl-C must raise, so that half an export is removed.
     signal.signal(signal.SIGINT, signal.default_int_handler)

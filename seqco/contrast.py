@@ -2,8 +2,8 @@
 
 x is the document, y its gold summary, and `gen` (the paper's ŷ) a summary sampled from the model.
 The online network θ is the BART that is trained. The target network ξ is its moving average.
-Start at `SeqCo.forward`, which computes the terms of the loss. The caller samples ŷ before it, and
-afterwards calls `loss` to weigh the terms, and `update_target` to move ξ.
+The file follows the paper. A text becomes vectors (Eq. 6-8), two texts get a similarity (Eq. 9-11)
+and a loss (Eq. 12-14), and `SeqCo` adds that loss to BART's NLL (Eq. 5 and 15).
 Shapes: B examples, I and J tokens in two texts, D width. A mask is True at real tokens.
 """
 
@@ -25,6 +25,83 @@ class View(NamedTuple):
     mask: Tensor  # (B, I)
 
 
+def feed_forward(width: int) -> nn.Module:
+    """The projection g."""
+    hidden = 4 * width
+    return nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, width))
+
+
+def project(g: nn.Module, states: Tensor, mask: Tensor) -> View:
+    """Eq. 6 and 7: f(S) = g(states), for the states of BART's encoder or of its decoder."""
+    vectors = g(states).float()  # (B, I, D)
+    return View(F.normalize(vectors, dim=-1), mask)  # to length 1, as in the authors' code
+
+
+class AlignedCosine(nn.Module):
+    """Eq. 9 and 10: how well one text can rebuild another, token by token. (B,) in [-1, 1]."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.align = Attention(width, heads)
+
+    def forward(self, online: View, target: View) -> Tensor:
+        # The two texts differ in length. So each of the target's J vectors attends over the
+        # online I vectors, which gives one vector to compare it with.
+        mask = online.mask[:, None]  # (B, 1, I)
+        rebuilt = self.align(target.vectors, online.vectors, mask)  # (B, J, D). Queries come first
+        rebuilt = rebuilt.float()  # in bf16, 1 - cosine would round to 0
+        cosines = F.cosine_similarity(rebuilt, target.vectors, dim=-1)  # (B, J)
+        total = (cosines * target.mask).sum(dim=1)
+        return total / target.mask.sum(dim=1)  # the mean over real tokens
+
+
+class FirstCosine(nn.Module):
+    """Eq. 11: the paper's simpler [CLS] similarity, which compares only the two <s> tokens."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.predictor = nn.Sequential(nn.LayerNorm(width), feed_forward(width))  # q
+
+    def forward(self, online: View, target: View) -> Tensor:
+        predicted = self.predictor(online.vectors[:, 0]).float()  # (B, D)
+        return F.cosine_similarity(predicted, target.vectors[:, 0], dim=-1)
+
+
+class SimilarityLoss(nn.Module):
+    """Eq. 12-14. It owns what SeqCo adds to a network: g, g's moving average, and a similarity."""
+
+    def __init__(
+        self, width: int, heads: int, similarity: str = "attention", momentum: float = 0.99
+    ) -> None:
+        super().__init__()
+        check_similarity(similarity)
+        self.momentum = momentum  # τ
+        self.projection = feed_forward(width)  # g
+        self.similarity: nn.Module
+        if similarity == "attention":
+            self.similarity = AlignedCosine(width, heads)
+        else:
+            self.similarity = FirstCosine(width)
+        self.target_projection = copy.deepcopy(self.projection).requires_grad_(False)
+
+    def forward(self, online_i: View, online_j: View, target_i: View, target_j: View) -> Tensor:
+        """(B,): the loss for two texts, i and j. Each online view must match the other's target."""
+        i_to_j = 1 - self.similarity(online_i, target_j)  # Eq. 12
+        j_to_i = 1 - self.similarity(online_j, target_i)
+        return i_to_j + j_to_i  # Eq. 14
+
+    def update_target(self, network: nn.Module, target_network: nn.Module) -> None:
+        move_towards(network, target_network, self.momentum)
+        move_towards(self.projection, self.target_projection, self.momentum)
+
+
+@torch.no_grad()
+def move_towards(online: nn.Module, target: nn.Module, momentum: float) -> None:
+    """Eq. 13: ξ = τξ + (1 - τ)θ."""
+    for name, weight in target.named_parameters():
+        weight.lerp_(online.get_parameter(name), 1 - momentum)
+
+
 Views = dict[str, View]
 
 # A text has a view by the encoder (Eq. 6). A summary also has one by the decoder (Eq. 7).
@@ -39,7 +116,10 @@ PAIRS = {
 
 
 class SeqCo(nn.Module):
-    """BART and its training loss. With no `weights` it is the baseline, which has only the NLL."""
+    """BART and its training loss. With no `weights` it is the baseline, which has only the NLL.
+
+    The caller samples ŷ before `forward`. Afterwards it calls `loss`, and then `update_target`.
+    """
 
     def __init__(
         self,
@@ -88,11 +168,16 @@ class SeqCo(nn.Module):
         return sums
 
     def nll(self, decoded: Tensor, y: Tensor) -> Tensor:
-        """Eq. 4 and 5: the negative log-likelihood, summed over the N real tokens of y."""
-        real = (y != PAD).nonzero(as_tuple=True)  # the output layer is costly, so padding skips it
-        logits = self.bart.logits(decoded[real]).float()  # (N, V)
-        smoothing = self.label_smoothing
-        return F.cross_entropy(logits, y[real], reduction="sum", label_smoothing=smoothing)
+        """Eq. 4 and 5: the negative log-likelihood, summed over the real tokens of y."""
+        states = decoded.flatten(end_dim=1)  # (N, D)
+        tokens = y.flatten()  # (N,)
+        if y.is_cpu:  # padding skips the costly output layer. A GPU would stall to count the rest
+            states = states[tokens != PAD]
+            tokens = tokens[tokens != PAD]
+        logits = self.bart.logits(states).float()  # (N, V)
+        return F.cross_entropy(
+            logits, tokens, ignore_index=PAD, reduction="sum", label_smoothing=self.label_smoothing
+        )
 
     @torch.no_grad()  # the stop-gradient
     def target_views(self, x: Tensor, y: Tensor, gen: Tensor | None) -> Views:
@@ -142,6 +227,9 @@ class SeqCo(nn.Module):
         return self.contrast.similarity
 
 
+# The rest is bookkeeping: which texts go through which part of a network.
+
+
 def views_needed(terms: Collection[str]) -> list[str]:
     """A pair needs its two views. A term that you add to `SeqCo.forward` gets all five."""
     needed: set[str] = set()
@@ -177,81 +265,6 @@ def views_by(
             its_states = bart.encode(tokens)
         views[name] = project(g, its_states, tokens != PAD)
     return views
-
-
-def project(g: nn.Module, states: Tensor, mask: Tensor) -> View:
-    vectors = g(states).float()  # (B, I, D)
-    return View(F.normalize(vectors, dim=-1), mask)  # to length 1, as in the authors' code
-
-
-class SimilarityLoss(nn.Module):
-    """Eq. 9-14. It owns what SeqCo adds to a network: g, g's moving average, and a similarity."""
-
-    def __init__(
-        self, width: int, heads: int, similarity: str = "attention", momentum: float = 0.99
-    ) -> None:
-        super().__init__()
-        check_similarity(similarity)
-        self.momentum = momentum  # τ
-        self.projection = feed_forward(width)  # g
-        self.similarity: nn.Module
-        if similarity == "attention":
-            self.similarity = AlignedCosine(width, heads)
-        else:
-            self.similarity = FirstCosine(width)
-        self.target_projection = copy.deepcopy(self.projection).requires_grad_(False)
-
-    def forward(self, online_i: View, online_j: View, target_i: View, target_j: View) -> Tensor:
-        """(B,): the loss for two texts, i and j. Each online view must match the other's target."""
-        i_to_j = 1 - self.similarity(online_i, target_j)  # Eq. 12
-        j_to_i = 1 - self.similarity(online_j, target_i)
-        return i_to_j + j_to_i  # Eq. 14
-
-    def update_target(self, network: nn.Module, target_network: nn.Module) -> None:
-        move_towards(network, target_network, self.momentum)
-        move_towards(self.projection, self.target_projection, self.momentum)
-
-
-@torch.no_grad()
-def move_towards(online: nn.Module, target: nn.Module, momentum: float) -> None:
-    """Eq. 13: ξ = τξ + (1 - τ)θ."""
-    for name, weight in target.named_parameters():
-        weight.lerp_(online.get_parameter(name), 1 - momentum)
-
-
-class AlignedCosine(nn.Module):
-    """Eq. 9 and 10: how well one text can rebuild another, token by token. (B,) in [-1, 1]."""
-
-    def __init__(self, width: int, heads: int) -> None:
-        super().__init__()
-        self.align = Attention(width, heads)
-
-    def forward(self, online: View, target: View) -> Tensor:
-        # The two texts differ in length. So each of the target's J vectors attends over the
-        # online I vectors, which gives one vector to compare it with.
-        mask = online.mask[:, None]  # (B, 1, I)
-        rebuilt = self.align(target.vectors, online.vectors, mask)  # (B, J, D). Queries come first
-        rebuilt = rebuilt.float()  # in bf16, 1 - cosine would round to 0
-        cosines = F.cosine_similarity(rebuilt, target.vectors, dim=-1)  # (B, J)
-        total = (cosines * target.mask).sum(dim=1)
-        return total / target.mask.sum(dim=1)  # the mean over real tokens
-
-
-class FirstCosine(nn.Module):
-    """Eq. 11: the paper's simpler [CLS] similarity, which compares only the two <s> tokens."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.predictor = nn.Sequential(nn.LayerNorm(width), feed_forward(width))  # q
-
-    def forward(self, online: View, target: View) -> Tensor:
-        predicted = self.predictor(online.vectors[:, 0]).float()  # (B, D)
-        return F.cosine_similarity(predicted, target.vectors[:, 0], dim=-1)
-
-
-def feed_forward(width: int) -> nn.Module:
-    hidden = 4 * width
-    return nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, width))
 
 
 def check_similarity(name: str) -> None:

@@ -14,7 +14,6 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from seqco.contrast import PAIRS, AlignedCosine, SeqCo, View, Views
-from seqco.measurements import separation, similarities  # noqa: F401  (public here too)
 
 TEMPERATURE = 0.1
 
@@ -33,7 +32,7 @@ class SeqCoWithNegatives(SeqCo):
         y: Tensor,
         gen: Tensor | None = None,
         whole: Views | None = None,  # for a micro-batch: the target views of its whole batch,
-        rows: Sequence[int] = (),  # and where in that batch its examples stand
+        rows: Sequence[int] | Tensor = (),  # and where in that batch its examples stand
     ) -> dict[str, Tensor]:
         if whole is None:
             whole = self.target_views(x, y, gen)
@@ -65,14 +64,14 @@ def pick_own(similarity: nn.Module, online: View, candidates: Sequence[View]) ->
     return -log_probs[:, 0]
 
 
-def candidates_for(rows: Sequence[int], batch: Views, negatives: int) -> list[Views]:
+def candidates_for(rows: Sequence[int] | Tensor, batch: Views, negatives: int) -> list[Views]:
     """1 + N sets of views: these rows of a batch, and then their neighbours.
 
     In a batch of 3, the rows [0, 1] give the views of [0, 1], [1, 2] and [2, 0].
     """
     _, mask = next(iter(batch.values()))
     size = len(mask)
-    own_rows = torch.tensor(rows, device=mask.device)
+    own_rows = torch.as_tensor(rows, device=mask.device)
     shifts = range(min(1 + negatives, size))
     return [select(batch, (own_rows + shift) % size) for shift in shifts]
 

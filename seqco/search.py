@@ -1,7 +1,7 @@
 """Decoding: sampling, for SeqCo's ŷ, and a beam search whose output equals that of transformers.
 
-Both run the decoder one token at a time through a `Cache` (cache.py). Their last argument lets a
-caller choose the faster subclass in speed/fast_cache.py.
+Both run the decoder one token at a time through a `Cache` (cache.py). With `cache_type`, a caller
+chooses one of the faster subclasses in speed/.
 Shapes: B documents, K hypotheses for each, L tokens so far with the start token, V vocabulary.
 """
 
@@ -21,29 +21,34 @@ Ranked = list[tuple[float, list[int]]]  # one document's (score, tokens), the be
 
 @torch.no_grad()
 def sample(
-    bart: Bart, source: Tensor, noise: Tensor, cache_type: type[Cache] = Cache
+    bart: Bart, source: Tensor, noise: Tensor, cache_type: type[Cache] = Cache, bos: bool = True
 ) -> list[list[int]]:
     """One summary for each document, `<s> ... </s>`, drawn at temperature 1.
 
     `noise` has a random number in [0, 1) for each token that may be drawn: (B, most tokens).
-    The caller gives it, so that a document's sample does not depend on the rest of its batch.
+    The caller gives it, so that the rest of a document's batch affects only its rounding.
+    `bos` is false for a BART whose summaries have no <s>.
     """
     documents, most_tokens = noise.shape
-    cache = cache_type(bart, source, hypotheses=1, steps=1 + most_tokens)
-    # The decoder starts from </s>. We ignore its first logits, as <s> always comes next.
-    cache.step(source.new_full((documents, 1), EOS))
-    token = source.new_full((documents,), BOS)
+    opening = [BOS] if bos else []
+    cache = cache_type(bart, source, hypotheses=1, steps=len(opening) + most_tokens)
+    token = source.new_full((documents,), EOS)  # the decoder starts from </s>
+    if bos:  # we ignore its first logits, as <s> always comes next
+        cache.step(token[:, None])
+        token = source.new_full((documents,), BOS)
 
     # The extra column stays </s>, so that a summary that runs out of room still ends.
     drawn = source.new_full((documents, most_tokens + 1), EOS)
+    unfinished = torch.ones_like(token, dtype=torch.bool)
     for position in range(most_tokens):
         logits = cache.step(token[:, None])[:, 0]  # (B, V)
         next_token = draw(logits.float(), noise[:, position])
-        token = torch.where(token == EOS, token, next_token)  # what has ended stays ended
+        token = torch.where(unfinished, next_token, token)  # what has ended stays ended
         drawn[:, position] = token
-        if not cache.should_continue(token != EOS):
+        unfinished = token != EOS
+        if not cache.should_continue(unfinished):
             break
-    return [[BOS, *until_end(tokens)] for tokens in drawn.tolist()]
+    return [opening + until_end(tokens) for tokens in drawn.tolist()]
 
 
 def draw(logits: Tensor, noise: Tensor) -> Tensor:

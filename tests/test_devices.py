@@ -30,7 +30,7 @@ def test_fp32_keeps_tf32_out_of_a_gru(runs, monkeypatch):
         devices.prepare_gpu(torch.device("cuda"), precision)
         assert not torch.backends.cuda.matmul.allow_tf32
         assert (cudnn.rnn.fp32_precision == "tf32") == (precision == "bf16")
-        with devices.exact_grus():
+        with devices.exact(torch.backends.cudnn.rnn):
             assert cudnn.rnn.fp32_precision == "ieee"
 
 

@@ -27,7 +27,7 @@ import seqco
 import train_seqco
 from seqco.bart import Attention
 from seqco.contrast import SeqCo
-from seqco.training.edits import ROUNDING, cache_gap
+from seqco.summaries.agreement import ROUNDING, cache_gap
 
 NEEDED = {
     "seqco": "__init__ bart cache search decoding toy",
@@ -81,7 +81,9 @@ def test_an_edit_to_any_method_of_bart_runs_at_every_width_and_precision(pairs, 
     ]
     precisions = ["fp32", "int8"] if torch.cpu.get_capabilities().get("avx2") else ["fp32"]
     loads = ["'narrow'", *(f"'wide', precision='{name}'" for name in precisions)]
-    works += [f"seqco.load({load}, device='cpu').summarize('a cat')\n" for load in loads]
+    works += [
+        f"seqco.load({load}, device='cpu', allow_edits=True).summarize('a cat')\n" for load in loads
+    ]
     code += "".join(
         f"{work}print('seen:', *sorted(SEEN), flush=True); SEEN.clear()\n" for work in works
     )

@@ -19,8 +19,8 @@ from seqco.__main__ import main
 from seqco.bart import PAD, Bart, BartConfig
 from seqco.common.batching import pad
 from seqco.common.reading.reader import read_examples
+from seqco.summaries.agreement import ROUNDING, cache_gap
 from seqco.toy import toy_splits
-from seqco.training.edits import ROUNDING, cache_gap
 
 pytestmark = pytest.mark.real
 

@@ -69,7 +69,7 @@ def test_init_asks_for_data_unless_its_run_was_a_toy(kind, runs, pairs, tmp_path
     monkeypatch.setattr(
         TRAINERS[kind],
         "train",
-        lambda settings, run, device: write(tmp_path / "preset", settings.preset),
+        lambda settings, run, device: write(tmp_path / "preset", settings.preset) and 0,
     )
     TRAINERS[kind].main(["--init", str(toy)])
     assert (tmp_path / "preset").read_text() == "toy"

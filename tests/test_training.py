@@ -415,19 +415,17 @@ def test_the_full_scale_preset_fills_its_decoding_batch_and_says_that_it_is_on_a
     assert len(torch.load(tmp_path / "a/last.pt")["samples"]) == 12
 
 
-@pytest.mark.parametrize(
-    ("batch_size", "advice"),
-    [(9, "--negatives 7"), (4, "--negatives 3"), (1, "--batch-size 8 --negatives 7")],
-)
-def test_a_failing_similarity_is_told_of_once_with_advice_that_works(
-    batch_size, advice, pairs, tmp_path, capsys
+def test_a_blind_similarity_is_told_of_once_as_a_finding_and_not_as_a_fault(
+    pairs, tmp_path, capsys
 ):
-    words = [*TINY["seqco"], "--train", pairs, "--steps", "3", "--batch-size", str(batch_size)]
+    words = [*TINY["seqco"], "--train", pairs, "--steps", "3"]
     train_seqco.main([*words, "--out", str(tmp_path / "a")])
     assert read_log(tmp_path / "a")[-1]["y-gen/retrieval"] < 0.25
-    assert capsys.readouterr().err.count(f"train with {advice}\n") == 1
-    train_seqco.main([*words, *advice.split(), "--out", str(tmp_path / "b")])
-    assert "train with" not in capsys.readouterr().err
+    told = capsys.readouterr().err
+    assert told.count("Our extension, --negatives, is not in the paper") == 1
+    assert "repair" not in told
+    train_seqco.main([*words, "--negatives", "3", "--out", str(tmp_path / "b")])
+    assert "Our extension" not in capsys.readouterr().err
 
 
 def test_the_check_for_collapse_keeps_to_the_micro_batch_and_is_in_the_dry_run(
@@ -509,11 +507,27 @@ def test_samples_drawn_ahead_are_those_of_the_model_at_that_time(pairs, tmp_path
 
 
 @both
-def test_only_bad_gradients_in_a_row_end_a_run(main, words, tmp_path, monkeypatch):
-    norms = itertools.cycle([math.nan] * 9 + [1.0])
+@pytest.mark.parametrize(
+    ("pattern", "steps", "last_step"),
+    [
+        (".xxxxxxxxx", 10, 7),
+        (".x", 30, None),  # half is not most
+        ("xxxxxxxxx.", 1000, 12),
+        ("." * 30 + "x" * 10, 1000, 40),  # ten in a row
+    ],
+)
+def test_a_run_ends_if_most_of_its_steps_are_skipped(
+    pattern, steps, last_step, kind, main, words, tmp_path, monkeypatch
+):
+    norms = (math.nan if mark == "x" else 1.0 for mark in itertools.cycle(pattern))
     monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", lambda *_: torch.tensor(next(norms)))
-    main([*words, "--steps", "13"])
-    assert [line["grad_norm"] for line in read_log(tmp_path / "run")].count(None) == 12
+    words += ["--steps", str(steps), *["--contrast", "none"] * (kind == "seqco")]
+    if last_step is None:
+        main(words)
+        assert len(read_log(tmp_path / "run")) == steps
+    else:
+        assert "not finite" in error_of(main, *words)
+        assert len(read_log(tmp_path / "run")) == last_step - 1
 
 
 def test_validation_decides_the_best_checkpoint_and_the_rate(pairs, tmp_path, monkeypatch):

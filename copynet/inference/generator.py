@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from itertools import chain, islice
 from typing import Self
 
+import torch
+
 from copynet.copying import SeqCopyNet
 from copynet.decoding import Decoding
 from copynet.inference.outputs import Output, Piece, result_of, spell, whole_sentences
@@ -16,7 +18,7 @@ from copynet.text.treebank import split_words
 from copynet.tokens import ANSWER_FEATURES, Source
 from copynet.vocabulary import Vocabulary
 from seqco.common.batching import chunks
-from seqco.common.devices import exact_grus
+from seqco.common.devices import exact
 from seqco.common.flags import given
 from seqco.common.inference.models import CUT_OUTPUT, CUT_SOURCE, Model, Result
 from seqco.common.inference.parts import even_parts
@@ -83,7 +85,7 @@ class Generator(Model):
         by_length = sorted(range(len(sources)), key=lambda index: len(sources[index].words))
         for indices in chunks(by_length, batch_size):
             batch = [sources[index] for index in indices]
-            with exact_grus():
+            with exact(torch.backends.cudnn.rnn):
                 found = search(self.model.eval(), self.vocabulary, batch, self.decoding)
             for index, ranked in zip(indices, found):
                 if ranked:  # the bans may have left nothing
@@ -101,7 +103,11 @@ class Generator(Model):
             remarks.append(CUT_OUTPUT)
             if self.options.whole_sentences:
                 pieces = whole_sentences(pieces)
-        return Output(pieces, remarks, best.score(self.decoding))
+        missing_tags = [name for name in self.vocabulary.tags if name not in source.tags]
+        if missing_tags:
+            names = " and ".join(missing_tags)
+            remarks.append(f"sources lack the {names} tags that the model was trained with")
+        return Output(pieces, remarks, best.score(self.decoding), missing_tags)
 
     def identity(self) -> str:
         return digest_of(self.pack()) + repr(self.options)

@@ -29,6 +29,7 @@ class Output(NamedTuple):
     pieces: list[Piece]
     remarks: Sequence[str] = ()
     score: float = 0.0
+    missing_tags: Sequence[str] = ()
 
 
 def result_of(outputs: Sequence[Output], show_spans: bool) -> Result:
@@ -42,7 +43,8 @@ def result_of(outputs: Sequence[Output], show_spans: bool) -> Result:
     remarks = {remark for output in outputs for remark in output.remarks}
     score = sum(output.score for output in outputs)
     row = {"output": text, "score": round(score, 4)}
-    return Result(text, " ".join(tokens), [row], sorted(remarks), counts, actions=len(pieces))
+    missing_tags = outputs[0].missing_tags if outputs else ()
+    return Result(text, " ".join(tokens), [row], sorted(remarks), counts, len(pieces), missing_tags)
 
 
 def way_of(piece: Piece) -> str:

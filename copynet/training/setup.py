@@ -10,7 +10,7 @@ import torch
 from copynet.copying import SeqCopyNet
 from copynet.decoding import Decoding
 from copynet.inference.generator import Generator
-from copynet.inference.loading import build, load_generator, unpack_generator
+from copynet.inference.loading import build, load_generator, pack_with_probe, unpack_generator
 from copynet.seq2seq import Config
 from copynet.settings import MOST_SOURCE_WORDS, Options, Settings
 from copynet.spans import gold_actions
@@ -18,27 +18,30 @@ from copynet.text.scoring import TokenScorer
 from copynet.text.sources import encode_pair
 from copynet.text.training_data import Task, read_task
 from copynet.tokens import Source
+from copynet.training.growing import grown, sizes_of
 from copynet.training.tensors import Batcher
-from copynet.vocabulary import learn_vocabulary
-from seqco.common.devices import mixed_precision
+from copynet.vocabulary import Vocabulary, learn_vocabulary
+from seqco.common.devices import mixed_precision, precision_on
 from seqco.common.errors import check, notice
 from seqco.common.flags import flag_name, given
 from seqco.common.scoring.reports import percentages
+from seqco.common.stored.checkpoints import tell_if_unfinished
 from seqco.common.training.corpus import Corpus
 from seqco.common.training.data import report_cuts
 from seqco.common.training.runs import Run
 from seqco.common.training.validation import Validator
 
 
-def load_weights_and_data(
+def set_up(
     settings: Settings, run: Run, device: torch.device
 ) -> tuple[Settings, SeqCopyNet, Batcher, Validator]:
     # The starting model comes first, as a wrong name should fail before the data is read.
     start = None
     if run.step:
         start = unpack_generator(run.checkpoint["model"], run.last)
-    elif settings.init:
-        start = load_generator(settings.init)
+    elif settings.init:  # an idea starts from a baseline, so here the code may have been edited
+        start = load_generator(settings.init, allow_edits=True)
+        tell_if_unfinished(settings.init)
         check_same_design(start.model.config, settings)
     # A model that we start from decides the task. Without one, the data does.
     task = Task(start.reads_answers, list(start.vocabulary.tags)) if start else None
@@ -54,8 +57,12 @@ def load_weights_and_data(
     report_cuts(lengths, source_limit, settings.max_target_length)
 
     torch.manual_seed(settings.seed)
-    if start is None:
-        start = new_generator(data.train, task, settings, source_limit)
+    if start and run.step:
+        generator = start
+    else:
+        learnt = vocabulary_of(data.train, task, settings, source_limit)
+        generator = grown(start, learnt) if start else new_generator(learnt, task, settings)
+    generator.model.to(device)
     options = given(Options, settings)  # --beam and the like, where they have a value
     options["show_spans"] = True
     # --max-source-length limits only training. The model that is saved can read longer sources.
@@ -63,17 +70,25 @@ def load_weights_and_data(
         options["max_source_length"] = decoding.max_source_length
     else:
         options["max_source_length"] = max(source_limit, MOST_SOURCE_WORDS)
-    generator = start.using(Options(**options))
+    generator = generator.using(Options(**options))
     batcher = Batcher(generator, data.train, settings, source_limit)
     describe(generator, batcher)
 
     metric = "bleu" if generator.reads_answers else "rouge2"
-    run.begin(settings, data, metric, pack=generator.pack)
+    came_to = {"precision": precision_on(device, settings.precision)}
+    pack = partial(pack_with_probe, generator)
+    run.begin(settings, data, metric, came_to, pack, unpack_generator)
+    as_it_was = None
+    if start and not run.step:
+        as_it_was = start.using(Options(tokenized=settings.tokenized))
+        as_it_was.model.to(device)
     validator = Validator(
         run,
         data,
         generator,
+        start=as_it_was,
         scorer_for=partial(TokenScorer, tokenized=bool(settings.tokenized)),
+        summed_nll=batcher.summed_nll,
         batch_size=settings.decode_batch_size,
         autocast=mixed_precision(device, settings.precision),
         load_best=partial(load_best, run.path, generator.options, device),
@@ -97,20 +112,16 @@ def sample_lengths(corpus: Corpus, tokenized: bool) -> np.ndarray:
     return np.array(lengths)
 
 
-def new_generator(corpus: Corpus, task: Task, settings: Settings, source_limit: int) -> Generator:
-    """A vocabulary that is learnt from the data, and a model with random weights."""
+def vocabulary_of(corpus: Corpus, task: Task, settings: Settings, source_limit: int) -> Vocabulary:
     examples = corpus.sample(size=20_000_000)  # bytes
     pairs = (encode_pair(example, source_limit, bool(settings.tokenized)) for example in examples)
     copies = settings.copy != "none"
-    learnt = learn_vocabulary(
-        pairs, settings.vocab_size, settings.output_size, task.features, copies
-    )
+    return learn_vocabulary(pairs, settings.vocab_size, settings.output_size, task.features, copies)
 
-    sizes = given(Config, settings)
-    sizes["vocab_size"] = len(learnt.words)
-    sizes["output_size"] = learnt.output_size
-    sizes["tag_counts"] = tuple(len(tags) + 1 for tags in learnt.tags.values())  # and "no tag"
-    model, vocabulary = build(Config(**sizes), learnt)
+
+def new_generator(learnt: Vocabulary, task: Task, settings: Settings) -> Generator:
+    """A model with random weights."""
+    model, vocabulary = build(Config(**given(Config, settings) | sizes_of(learnt)), learnt)
     return Generator(model, vocabulary, Decoding(), task.asks_questions)
 
 

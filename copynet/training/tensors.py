@@ -6,8 +6,9 @@ from typing import NamedTuple
 from torch import Tensor
 
 from copynet.inference.generator import Generator
+from copynet.marginal import marginal_loss
 from copynet.settings import Settings
-from copynet.spans import Target, build_target
+from copynet.spans import Target, build_target, gold_loss
 from copynet.text.sources import encode_pair
 from copynet.text.training_data import sort_keys
 from copynet.tokens import Source
@@ -72,3 +73,17 @@ class Batcher:
         target = build_target(source_tokens, targets, vocabulary, model.config.longest_copy, device)
         target_words = sum(len(tokens) + 1 for tokens in targets)
         return MicroBatch(vocabulary.tensors(sources, device), target, target_words)
+
+    def summed_nll(self, examples: Sequence[Example]) -> tuple[float, int]:
+        """For validation: the loss of these examples, and the number of their words."""
+        model = self.generator.model.eval()
+        objective = marginal_loss if self.settings.objective == "marginal" else gold_loss
+        by_length = sorted(examples, key=lambda example: len(example.source))
+        total = 0.0
+        words = 0
+        for some in chunks(by_length, self.settings.batch_size):
+            for part in self.micro_batches(some):
+                actions = model(*part.source, part.target.previous)
+                total += float(objective(actions, part.target).sum())
+                words += part.target_words
+        return total, words

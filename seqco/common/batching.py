@@ -17,4 +17,9 @@ def chunks(items: Sequence[T], size: int) -> list[Sequence[T]]:
 def pad(rows: Sequence[Sequence[int]], filler: int, device: torch.device | str = "cpu") -> Tensor:
     """Rows of ids as one (rows, longest) tensor, filled on the right."""
     tensors = [torch.tensor(row, dtype=torch.long) for row in rows]
-    return pad_sequence(tensors, batch_first=True, padding_value=filler).to(device)
+    return send(pad_sequence(tensors, batch_first=True, padding_value=filler), device)
+
+
+def send(tensor: Tensor, device: torch.device | str) -> Tensor:
+    """Without waiting for a GPU's earlier work. A Mac's would read the tensor after it is freed."""
+    return tensor.to(device, non_blocking=torch.device(device).type not in ("cpu", "mps"))

@@ -43,15 +43,20 @@ def has_native_bf16(device: torch.device) -> bool:
     return False
 
 
-def mixed_precision(device: torch.device, precision: str, training: bool = False) -> torch.autocast:
-    """Here "auto" is bf16 only on a GPU. On a CPU, the gain depends on the model.
+def precision_on(device: torch.device, precision: str) -> str:
+    """What "auto" comes to. Here it is bf16 only on a GPU: on a CPU, that depends on the model."""
+    if precision != "auto":
+        return precision
+    return "bf16" if device.type == "cuda" and has_native_bf16(device) else "fp32"
 
-    Autocast can keep each weight's bf16 copy, which spares decoding a cast at every token. But the
-    gradients of a weight's uses would then be added in bf16, where a small one vanishes.
+
+def mixed_precision(device: torch.device, precision: str, training: bool = False) -> torch.autocast:
+    """Autocast can keep each weight's bf16 copy, which spares decoding a cast at every token.
+
+    Training must not. The gradients of a weight's uses would then be added in bf16, and a small
+    one, such as that of SeqCo's similarity, would vanish beside the NLL's.
     """
-    is_bf16 = precision == "bf16"
-    if precision == "auto" and device.type == "cuda":
-        is_bf16 = has_native_bf16(device)
+    is_bf16 = precision_on(device, precision) == "bf16"
     return torch.autocast(device.type, torch.bfloat16, enabled=is_bf16, cache_enabled=not training)
 
 
@@ -66,15 +71,16 @@ def prepare_gpu(device: torch.device, precision: str) -> None:
 
 
 @contextmanager
-def exact_grus() -> Iterator[None]:
-    """No TF32 in a GRU, inside a `with`. A library leaves the global choice as it was."""
-    grus: Any = torch.backends.cudnn.rnn
-    before = grus.fp32_precision
-    grus.fp32_precision = "ieee"
+def exact(*operations: Any) -> Iterator[None]:
+    """No TF32 in these, inside a `with`. A library leaves the global choice as it was."""
+    before = [operation.fp32_precision for operation in operations]
+    for operation in operations:
+        operation.fp32_precision = "ieee"
     try:
         yield
     finally:
-        grus.fp32_precision = before
+        for operation, precision in zip(operations, before):
+            operation.fp32_precision = precision
 
 
 def peak_memory(device: torch.device) -> str:

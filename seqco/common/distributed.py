@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from seqco.common import devices
+from seqco.common.batching import send
 from seqco.common.errors import UserError, check
 
 T = TypeVar("T")
@@ -79,7 +80,7 @@ def all_max(numbers: Sequence[int], device: torch.device) -> list[int]:
     """The largest of each number over the processes."""
     if world_size() == 1:
         return list(numbers)
-    largest = torch.tensor(numbers, device=device)
+    largest = send(torch.tensor(numbers), device)
     dist.all_reduce(largest, op=dist.ReduceOp.MAX)
     return largest.tolist()
 

@@ -145,6 +145,8 @@ def explain(error: Exception, memory_fix: str = "") -> str | None:
     if "no kernel image" in str(error):
         fix = "install a build for an older CUDA, as a V100 needs"
         return f"this torch has no kernels for this GPU; {fix}"
+    if "stream is capturing" in str(error) or "during capture" in str(error):
+        return "a step of decoding waits for the GPU, so it cannot be replayed; drop --compile"
     if any(words in str(error) for words in LOST_PEER):
         fix = "see its error, then start again (training: with --resume)"
         return f"lost contact with another process: {fix}"

@@ -42,11 +42,18 @@ def dropout(input: Tensor, p: float, training: bool, inplace: bool) -> Tensor:
     if inplace or not training or not 0 < p < 1:
         return F.dropout(input, p, training, inplace)
     count = input.numel()
-    draws = torch.empty(count // 4 + 1, dtype=torch.int64)
-    draws.random_(-(2**63), None)  # all 64 bits
+    draws = random_bits(count // 4 + 1)
     uniform = draws.view(torch.int16)[:count].view(input.shape)  # from -2**15 up to 2**15
     is_kept = uniform >= math.ceil(p * 2**16) - 2**15
     return (input * is_kept).mul_(1 / (1 - p))
+
+
+def random_bits(count: int) -> Tensor:
+    """So many draws of 64 bits."""
+    lowest = -(2**63)
+    if torch.compiler.is_compiling():  # the same bits, by a slower way that it can trace
+        return torch.randint(lowest, -lowest - 1, (count,)) ^ lowest
+    return torch.empty(count, dtype=torch.int64).random_(lowest, None)
 
 
 def attention(

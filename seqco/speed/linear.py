@@ -13,6 +13,8 @@ FEW_ROWS = 64  # as in a step of decoding
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if weight.numel() < LARGE or bias is None or torch.is_autocast_enabled("cpu"):
         return F.linear(input, weight, bias)
+    if torch.compiler.is_compiling():  # it cannot trace oneDNN's tensors
+        return F.linear(input, weight, bias)
     if input.dtype == torch.float32 and prefers_onednn():
         return F.linear(input.to_mkldnn(), weight, bias).to_dense()
     rows = input.shape[:-1].numel()

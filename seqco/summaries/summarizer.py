@@ -1,6 +1,5 @@
 """Texts in, summaries out: a BART with its tokenizer and its decoding settings."""
 
-import copy
 import dataclasses
 import math
 from collections.abc import Iterable, Sequence
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from seqco.bart import BOS, PAD, Bart
+from seqco.bart import PAD, Bart
 from seqco.common.batching import chunks, pad
 from seqco.common.errors import check, one_line
 from seqco.common.flags import check_number, given
@@ -25,7 +24,7 @@ from seqco.common.stored.migration import Stored
 from seqco.decoding import Decoding
 from seqco.search import Ranked, ranked_hypotheses
 from seqco.settings import FOR_READERS, Options, Overrides
-from seqco.speed.fast_cache import FastCache
+from seqco.speed.graph_cache import cache_for
 from seqco.speed.int8 import Int8Weights, int8_kernels
 from seqco.speed.kernels import faster_kernels
 from seqco.summaries.condensing import condense
@@ -44,13 +43,14 @@ class Hypothesis(NamedTuple):
 
 @dataclasses.dataclass(eq=False, repr=False)
 class Summarizer(Model):
-    """What `seqco.load` returns. `summarize` is public, and the rest serves the commands."""
+    """What `seqco.load` returns. `summarize`, `bart` and `tokenizer` are public."""
 
     bart: Bart
     tokenizer: Tokenizer
     decoding: Decoding
     options: Options = Options()  # by default, the papers' protocol
     int8: Int8Weights | None = None
+    compile: bool = False
     commit: str | None = None  # if it came from the hub
     knows_only_english: bool = False
 
@@ -95,13 +95,6 @@ class Summarizer(Model):
         if options.by_part:
             check(options.split_long, "--by-part needs --split-long; add it, or drop --by-part")
         return dataclasses.replace(self, decoding=decoding, options=options)
-
-    def trainable(self) -> "Summarizer":
-        """A copy with weights of its own, as loading only maps their file."""
-        # Every target starts with one <s>, so decoding says so too.
-        # A fine-tuned BART can otherwise repeat <s> for ever.
-        decoding = dataclasses.replace(self.decoding, force_bos=True, force_eos=True, banned=(BOS,))
-        return Summarizer(copy.deepcopy(self.bart), self.tokenizer, decoding)
 
     def results(self, examples: Sequence[Example], batch_size: int) -> list[Result]:
         documents = [self.parts_of(example.source) for example in examples]
@@ -151,7 +144,8 @@ class Summarizer(Model):
         with self.kernels():
             source = pad(sources, PAD, bart.embedding.device)
             min_lengths = torch.tensor(minima, device=source.device)
-            return ranked_hypotheses(bart, source, self.decoding, min_lengths, FastCache)
+            cache_type = cache_for(bart, self.compile)
+            return ranked_hypotheses(bart, source, self.decoding, min_lengths, cache_type)
 
     def kernels(self) -> AbstractContextManager:
         return int8_kernels(self.int8) if self.int8 else faster_kernels(self.bart)

@@ -1,16 +1,20 @@
 """Checks that a reader's edit to the model does all that they think it does."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from seqco.bart import EOS, PAD, Bart
+from seqco.bart import Bart
 from seqco.common.distributed import unwrapped
-from seqco.common.errors import UserError, check
+from seqco.common.errors import check
 from seqco.speed.fast_cache import FastCache
+from seqco.speed.graph_cache import GraphCache, cache_for
+from seqco.summaries.agreement import check_decoding
 from seqco.training.tensors import Batcher
-
-ROUNDING = 1e-3  # the most by which logits may differ in fp32, as a share of the largest
+from seqco.weights.names import is_barts_own
 
 
 def check_terms(model: nn.Module, sums: dict[str, Tensor]) -> None:
@@ -21,28 +25,33 @@ def check_terms(model: nn.Module, sums: dict[str, Tensor]) -> None:
 
 
 def check_cache(model: nn.Module, batcher: Batcher) -> None:
-    """Training reads a whole summary at once, and decoding one token at a time. They must agree.
-
-    This runs in fp32 at every --precision, since bf16's rounding could hide an edit or mimic one.
-    """
+    """With --compile on a GPU, this checks the replayed step too."""
     corpus = batcher.data.train
     example = corpus[int(np.argmax(corpus.target_words))]  # a short one could fit inside a window
     x = batcher.pad([batcher.source(example)])
     y = batcher.pad([batcher.target(example)])
-    gap = cache_gap(unwrapped(model).bart.eval(), x, y)
-    if gap > ROUNDING:
-        cause = f"decoding and training give logits that differ by {gap:.1%} of the largest"
-        fix = "if you edited the decoder's mask or positions, make the same edit in seqco/cache.py"
-        raise UserError(f"{cause}; {fix}")
+    bart = unwrapped(model).bart
+    with as_if_trained(bart):
+        check_decoding(bart, x, y, FastCache)
+        if cache_for(bart, batcher.settings.compile) is GraphCache:
+            check_decoding(bart, x, y, GraphCache)
 
 
-@torch.no_grad()
-def cache_gap(bart: Bart, x: Tensor, y: Tensor) -> float:
-    expected = bart.logits(bart.decode(y, bart.encode(x), x != PAD))[0]  # (T, V)
-    # Two hypotheses write the same tokens, since a beam's keys lie otherwise than a sample's.
-    cache = FastCache(bart, x, hypotheses=2, steps=y.size(1))
-    gaps = []
-    for previous, logits in zip([EOS, *y[0].tolist()], expected):
-        cached = cache.step(y.new_full((1, 2), previous))  # (1, 2, V)
-        gaps.append((cached - logits).abs().max())
-    return float(torch.stack(gaps).max() / expected.abs().max())
+@contextmanager
+def as_if_trained(bart: Bart) -> Iterator[None]:
+    """For a while, move the weights that often start at 0 or 1, where an edit would not yet show.
+
+    Those are the biases and the gains, and all that a reader has added.
+    """
+    random = torch.Generator().manual_seed(0)
+    before = {}
+    with torch.no_grad():
+        for name, weight in bart.named_parameters():
+            if weight.dim() < 2 or not is_barts_own(name):
+                before[weight] = weight.clone()
+                inputs = weight.size(-1) if weight.dim() > 1 else 1
+                noise = torch.randn(weight.shape, generator=random) * 0.1 * inputs**-0.5
+                weight.add_(noise.to(weight.device))
+        yield
+        for weight, value in before.items():
+            weight.copy_(value)

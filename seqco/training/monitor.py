@@ -1,4 +1,4 @@
-"""The check for collapse, which a run makes at each line of its log."""
+"""The check for collapse, whose figures go into the log."""
 
 from typing import NamedTuple
 
@@ -12,6 +12,11 @@ from seqco.training.sampling import Sampler
 
 EXAMPLES = 32
 LEAST_RETRIEVAL = 0.25  # chance is 1 in 32
+BLIND = (
+    f"retrieval is under {LEAST_RETRIEVAL}, so the similarity seldom tells a text's partner from a "
+    "stranger. We measured that in all our runs of the paper's loss. Our extension, --negatives, "
+    "is not in the paper: it does tell them apart, but gave no better summaries of real text"
+)
 
 
 class Monitor(NamedTuple):
@@ -44,16 +49,15 @@ class Monitor(NamedTuple):
                     figures[f"{pair}/{name}"] = value
         return figures
 
-    def watch(self, step: int) -> dict[str, float]:
+    def watch(self, step: int, validating: bool) -> dict[str, float]:
         """Measure, and say so once if the loss has had time and still tells nothing apart."""
-        figures = self.measure()
         settings = self.sampler.settings
+        if not (settings.watch_each_line or validating or step == 1):
+            return {}
+        figures = self.measure()
         retrievals = [figures[f"{pair}/retrieval"] for pair in self.seqco.pairs]
         is_failing = min(retrievals, default=1) < LEAST_RETRIEVAL
         has_had_time = step >= min(settings.steps / 2, 1000)
         if is_failing and has_had_time and not settings.negatives:
-            negatives = min(7, settings.batch_size - 1)  # they are the batch's other examples
-            fix = f"--negatives {negatives}" if negatives else "--batch-size 8 --negatives 7"
-            cause = "the similarity is not telling texts apart"
-            notice(f"{cause}. To repair that, train with {fix}", once=True)
+            notice(BLIND, once=True)
         return figures

@@ -6,15 +6,15 @@ Sampling takes a GPU about as long for 16 documents as for 128.
 import torch
 from torch import Tensor
 
-from seqco.common.batching import chunks
+from seqco.common.batching import chunks, send
 from seqco.common.distributed import shard, unshard, world_size
 from seqco.common.errors import notice
 from seqco.common.reading.examples import Example
+from seqco.common.stored.migration import Stored
 from seqco.common.training.order import seed_from
-from seqco.common.training.runs import Run
 from seqco.contrast import SeqCo
 from seqco.search import sample
-from seqco.speed.fast_cache import FastCache
+from seqco.speed.graph_cache import cache_for
 from seqco.training.tensors import Batch, Batcher
 
 Key = tuple[int, int]  # a step, and the index of one of its examples in the training data
@@ -23,14 +23,13 @@ Key = tuple[int, int]  # a step, and the index of one of its examples in the tra
 class Sampler:
     """If the loss does not use ŷ, every list of samples here is empty."""
 
-    def __init__(self, seqco: SeqCo, batcher: Batcher, run: Run) -> None:
+    def __init__(self, seqco: SeqCo, batcher: Batcher, checkpoint: Stored) -> None:
         self.is_needed = seqco.needs_samples
         self.batcher = batcher
         self.settings = batcher.settings
         # These came from earlier weights and cannot be drawn again, so a checkpoint keeps them.
-        self.drawn: dict[Key, list[int]] = run.checkpoint.get("samples", {})
-        room = self.settings.decode_batch_size * world_size()
-        self.steps = self.settings.sample_every or max(1, room // self.settings.batch_size)
+        self.drawn: dict[Key, list[int]] = checkpoint.get("samples", {})
+        self.steps = self.settings.sampling_steps(world_size())
         if self.is_needed and self.steps > 1:
             exact = "the paper's exact method is --sample-every 1"
             notice(f"drawing ŷ for {self.steps} steps at a time; {exact}")
@@ -68,16 +67,19 @@ class Sampler:
         bart = self.batcher.bart.eval()
         sources = {row: self.batcher.source(examples[row]) for row in shard(range(len(examples)))}
         by_length = sorted(sources, key=lambda row: len(sources[row]))
+        cache_type = cache_for(bart, self.settings.compile)
         mine: dict[int, list[int]] = {}
         for rows in chunks(by_length, self.settings.decode_batch_size):
             x = self.batcher.pad([sources[row] for row in rows])
-            noise = torch.stack([self.noise(keys[row]) for row in rows]).to(x.device)
+            noise = send(torch.stack([self.noise(keys[row]) for row in rows]), x.device)
             with torch.no_grad(), self.batcher.fast_arithmetic():
-                mine.update(zip(rows, sample(bart, x, noise, FastCache)))
+                samples = sample(bart, x, noise, cache_type, self.batcher.writes_bos)
+            mine.update(zip(rows, samples))
         return unshard([mine[row] for row in sources])
 
     def noise(self, key: Key) -> Tensor:
-        """A sample depends on its step and its example, and not on how the work is split."""
+        """It depends on the step and the example, and not on how the work is split."""
         seed = seed_from(self.settings.seed, *key, 0)  # the 0 keeps it apart from dropout's seeds
         generator = torch.Generator().manual_seed(seed)
-        return torch.rand(self.settings.sample_length - 2, generator=generator)  # less <s> and </s>
+        marks = 2 if self.batcher.writes_bos else 1  # <s> and </s> are not drawn
+        return torch.rand(self.settings.sample_length - marks, generator=generator)

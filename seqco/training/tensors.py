@@ -7,17 +7,19 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from seqco.bart import PAD, Bart
-from seqco.common.batching import pad
+from seqco.bart import PAD
+from seqco.common.batching import chunks, pad, send
 from seqco.common.devices import mixed_precision
 from seqco.common.distributed import unshard_vectors, unwrapped
 from seqco.common.reading.examples import Example
 from seqco.common.training.order import BatchSampler
 from seqco.common.training.splits import Data
+from seqco.contrast import SeqCo
 from seqco.negatives import SeqCoWithNegatives, join_views
 from seqco.settings import Settings
 from seqco.speed.kernels import faster_kernels
 from seqco.speed.padding import cut_into_runs
+from seqco.summaries.summarizer import Summarizer
 from seqco.weights.tokenizer import Tokenizer
 
 
@@ -33,22 +35,22 @@ class MicroBatch(NamedTuple):
     x: Tensor
     y: Tensor
     gen: Tensor | None
-    y_tokens: int  # without the padding
+    y_tokens: Tensor  # their number, without the padding
     for_negatives: tuple = ()  # the further arguments of `SeqCoWithNegatives.forward`
 
 
 class Batcher:
     def __init__(
         self,
-        bart: Bart,
-        tokenizer: Tokenizer,
+        summarizer: Summarizer,
         data: Data,
         settings: Settings,
         source_limit: int,
         precision: str,
     ) -> None:
-        self.bart = bart
-        self.tokenizer = tokenizer
+        self.bart = summarizer.bart
+        self.tokenizer = summarizer.tokenizer
+        self.writes_bos = summarizer.decoding.force_bos  # see layout.py
         self.data = data
         self.settings = settings
         self.source_limit = source_limit
@@ -71,7 +73,9 @@ class Batcher:
         return self.tokenizer.encode(example.source, self.source_limit)
 
     def target(self, example: Example) -> list[int]:
-        return self.tokenizer.encode(summary_of(example), self.settings.max_target_length)
+        return encode_target(
+            self.tokenizer, example, self.settings.max_target_length, self.writes_bos
+        )
 
     def pad(self, texts: Sequence[list[int]]) -> Tensor:
         return pad(texts, PAD, self.bart.embedding.device)
@@ -83,12 +87,11 @@ class Batcher:
         parts = []
         for its_rows in cut_into_runs(lengths, self.settings.micro_batch_size, self.bart):
             x = self.pad([sources[row] for row in its_rows])
-            targets = [self.target(batch.examples[row]) for row in its_rows]
+            y = self.pad([self.target(batch.examples[row]) for row in its_rows])
             gen = None
             if batch.samples:
                 gen = self.pad([batch.samples[row] for row in its_rows])
-            y_tokens = sum(len(target) for target in targets)
-            parts.append(MicroBatch(its_rows, x, self.pad(targets), gen, y_tokens))
+            parts.append(MicroBatch(its_rows, x, y, gen, y_tokens=(y != PAD).sum()))
         return parts
 
     def add_negatives(
@@ -101,8 +104,28 @@ class Batcher:
         with torch.no_grad(), self.fast_arithmetic():
             views = [seqco.target_views(part.x, part.y, part.gen) for part in parts]
         whole = join_views(views, batch_size, gather=unshard_vectors)
-        return [part._replace(for_negatives=(whole, part.rows)) for part in parts]
+        completed = []
+        for part in parts:
+            rows = send(torch.tensor(part.rows), part.x.device)
+            completed.append(part._replace(for_negatives=(whole, rows)))
+        return completed
+
+    def summed_nll(self, examples: Sequence[Example]) -> tuple[float, int]:
+        """For validation: the NLL of these examples, and the number of their tokens."""
+        baseline = SeqCo(self.bart, {}, label_smoothing=self.settings.label_smoothing).eval()
+        by_length = sorted(examples, key=lambda example: len(example.source))
+        total = 0.0
+        tokens = 0
+        for some in chunks(by_length, self.settings.micro_batch_size):
+            for part in self.micro_batches(Batch(list(some), []), range(len(some))):
+                with faster_kernels(self.bart):
+                    total += float(baseline(part.x, part.y)["nll"])
+                tokens += int(part.y_tokens)
+        return total, tokens
 
 
-def summary_of(example: Example) -> str:
-    return " ".join(example.targets[0].split())  # on one line, as outputs are
+def encode_target(tokenizer: Tokenizer, example: Example, limit: int, with_bos: bool) -> list[int]:
+    summary = " ".join(example.targets[0].split())  # on one line, as outputs are
+    if with_bos:
+        return tokenizer.encode(summary, limit)
+    return tokenizer.encode(summary, limit + 1)[1:]

@@ -11,12 +11,16 @@ from seqco.common.flags import Values
 from seqco.decoding import Decoding
 from seqco.weights.beam_settings import generation_config
 from seqco.weights.names import CONFIG_NAMES, fixed_settings, is_barts_own, their_name
+from seqco.weights.probe import is_standard
 from seqco.weights.tokenizer import Tokenizer
 
 
 def write_pretrained(folder: Path, bart: Bart, tokenizer: Tokenizer, decoding: Decoding) -> None:
     safetensors = optional("safetensors.torch", "export")
-    content = safetensors.save(their_weights(bart), metadata={"format": "pt"})
+    weights = their_weights(bart)
+    cause = "seqco/bart.py computes something else than transformers, which would run without that"
+    check(is_standard(), f"{cause} edit; use the run with seqco")
+    content = safetensors.save(weights, metadata={"format": "pt"})
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "model.safetensors").write_bytes(content)  # `save_file` would let only us read it
     merges = "\n".join(["#version: 0.2", *tokenizer.merges]) + "\n"

@@ -17,6 +17,7 @@ from seqco.common.scoring.reports import ONE_RUN
 from seqco.common.scoring.seeds import difference_of
 from seqco.common.stored.code import differing_code
 from seqco.common.stored.config import read_config, settings_of_run
+from seqco.common.stored.progress import is_unfinished
 from seqco.common.training.curves import check_new_picture, draw_sides, last_retrievals, listing
 
 ALWAYS_DIFFER = ("seed", "out", "resume")
@@ -82,13 +83,15 @@ def records_of(names: Sequence[str], paper: Paper, arguments: Namespace) -> dict
 def stored_record(run: Path) -> ScoredRun:
     config = read_config(run)
     check(config, f"{run} is no run; name a run folder, or a file of outputs with --references")
+    fix = f"python train_{config['kind']}.py --out {shlex.quote(str(run))} --resume"
+    steps = f"{config['settings']['steps']:,} steps"
+    check(not is_unfinished(run), f"{run} has not finished its {steps}; finish it with: {fix}")
     try:
         stored = json.loads((run / "test.json").read_bytes())
         return ScoredRun(
             test_set=stored["test_set"], tokenized=stored["tokenized"], examples=stored["examples"]
         )
     except (OSError, ValueError, KeyError, TypeError):
-        fix = f"python train_{config['kind']}.py --out {shlex.quote(str(run))} --resume"
         if config["settings"]["train"]:  # a toy has a test set of its own
             fix += " --test FILE"
         raise UserError(f"{run} has no test scores; make them with: {fix}") from None
@@ -96,17 +99,30 @@ def stored_record(run: Path) -> ScoredRun:
 
 def differing_settings(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, list[list]]:
     """For each setting that is not the same in all the run folders, its values on each side."""
-    our_runs = [settings_of_run(name) for name in ours if Path(name).is_dir()]
-    their_runs = [settings_of_run(name) for name in theirs if Path(name).is_dir()]
-    if not our_runs or not their_runs:
+    our_folders = [name for name in ours if Path(name).is_dir()]
+    their_folders = [name for name in theirs if Path(name).is_dir()]
+    if not our_folders or not their_folders:
         return {}
-    runs = our_runs + their_runs
+    runs = settings_as_run([*our_folders, *their_folders])
+    our_runs = runs[: len(our_folders)]
+    their_runs = runs[len(our_folders) :]
     differing = {}
     for name in runs[0]:
         is_in_all = all(name in run for run in runs)
         if is_in_all and name not in ALWAYS_DIFFER and len(values_of(name, runs)) > 1:
             differing[name] = [values_of(name, our_runs), values_of(name, their_runs)]
     return differing
+
+
+def settings_as_run(folders: Sequence[str]) -> list[Values]:
+    """With what a setting such as `--precision auto` came to, if every run has recorded that."""
+    runs = [settings_of_run(folder) for folder in folders]
+    records = [read_config(Path(folder))["came_to"] for folder in folders]
+    if all(records):
+        for settings, came_to in zip(runs, records):
+            for name, values in came_to.items():  # several, if it went on on another machine
+                settings[name] = values[0] if len(values) == 1 else " then ".join(map(str, values))
+    return runs
 
 
 def values_of(name: str, runs: Sequence[Values]) -> list:

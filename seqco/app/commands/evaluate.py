@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from seqco.app.commands.paper import Paper
-from seqco.app.commands.score import check_one_pipe, check_unseen, decode, other_system
+from seqco.app.commands.score import caveats_of, check_one_pipe, decode, other_system
 from seqco.common.distributed import on_rank_zero, rank
 from seqco.common.errors import check
 from seqco.common.inference.models import report_on, write_outputs
@@ -26,7 +26,7 @@ def evaluate(paper: Paper, arguments: Namespace) -> None:
         arguments.file, arguments, answers=model.reads_answers, remembered=remembered
     )
     examples = scorable(arguments.file, found)
-    trained_on = check_unseen(paper, arguments.model, examples, arguments.keep_overlap)
+    caveats = caveats_of(paper, arguments.model, examples, arguments)
     scorer = paper.scorer(arguments, list(all_prepared(examples, model.checked)))
     other = other_system(paper, examples, arguments)
     results = decode(model, examples, arguments.batch_size)
@@ -34,11 +34,9 @@ def evaluate(paper: Paper, arguments: Namespace) -> None:
         return
 
     try:
-        report = report_on(results, scorer, other.outputs)
-        if trained_on:
-            report["trained_on"] = trained_on
-        if other.trained_on:
-            report["against"]["trained_on"] = other.trained_on
+        report = report_on(results, scorer, other.outputs) | caveats
+        if other.caveats:
+            report["against"].update(other.caveats)
         print_report(report, arguments.json)
     finally:  # a full disk should not cost the scores, nor a closed pipe the outputs
         if arguments.outputs:

@@ -20,6 +20,7 @@ from seqco.common.errors import check, notice, one_line
 from seqco.common.inference.models import WINDOW, Model, Result, Row, run_model
 from seqco.common.reading.examples import Example, all_prepared
 from seqco.common.reading.reader import read_examples
+from seqco.common.stored.checkpoints import tell_if_unfinished
 from seqco.common.stored.config import settings_of_run
 
 FIRST_LINES = 50  # that show whether a plain file has an example on each line
@@ -44,6 +45,7 @@ class Tally:
 def generate(paper: Paper, arguments: Namespace) -> FirstOutput | None:
     on_rank_zero(check_out, arguments)
     model = paper.load(arguments.model, arguments)
+    tell_if_unfinished(arguments.model)
     inputs = inputs_of(model, arguments)
     encoding = getattr(arguments, "encoding", None)
     tally = Tally()
@@ -136,6 +138,8 @@ def write_table(
 ) -> None:
     encoding = getattr(arguments, "encoding", None)
     job = model.identity() + arguments.precision
+    if arguments.allow_edits:  # so that no table is begun by one model and ended by its edit
+        job += " --allow-edits"
     table = Table(arguments.out, examples, as_documents, model.columns(), job)
     with ExitStack() as held:
         table.entries, table.first_encoding = on_rank_zero(table.open, held, encoding)

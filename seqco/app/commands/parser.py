@@ -20,7 +20,7 @@ def command_parser(
     description = f"Run and score models. `{name} COMMAND --help` lists a command's flags."
     parser = Parser(prog=name, description=description)
     # `score --against MODEL` runs a model too, and has no flags for these.
-    parser.set_defaults(device="auto", precision="fp32", batch_size=batch_size)
+    parser.set_defaults(device="auto", precision="fp32", batch_size=batch_size, allow_edits=False)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     generate = commands.add_parser("generate", help="write an output for each example or document")
     evaluate = commands.add_parser("evaluate", help="decode as the papers do, and then score")
@@ -54,6 +54,11 @@ def add_model(
         type=int,
         default=batch_size,
         help="the number of examples that are decoded together (default: %(default)s)",
+    )
+    add(
+        "--allow-edits",
+        action="store_true",
+        help="run the model even if the code computes something else than it was trained with",
     )
 
 

@@ -10,6 +10,7 @@ from seqco.app.commands.paper import Paper
 from seqco.common.errors import check
 from seqco.common.reading.examples import Example, file_of
 from seqco.common.reading.kinds import kind_of
+from seqco.common.scoring.metrics import Report
 from seqco.common.scoring.reports import print_report
 from seqco.common.scoring.texts import check_length
 from seqco.common.stored.sources import count_trained_on, fingerprints
@@ -23,7 +24,7 @@ class Other(NamedTuple):
     """The system in --against."""
 
     outputs: list[str] | None
-    trained_on: int = 0  # how many of the examples
+    caveats: Report = {}
 
 
 def score(paper: Paper, arguments: Namespace) -> None:
@@ -33,8 +34,8 @@ def score(paper: Paper, arguments: Namespace) -> None:
     outputs = read_outputs(arguments.outputs, examples, arguments)
     other = other_system(paper, examples, arguments)
     report = scorer.report(outputs, other.outputs)
-    if other.trained_on:
-        report["against"]["trained_on"] = other.trained_on
+    if other.caveats:
+        report["against"].update(other.caveats)
     print_report(report, arguments.json)
 
 
@@ -46,9 +47,11 @@ def other_system(paper: Paper, examples: Sequence[Example], arguments: Namespace
         return Other(read_outputs(name, examples, arguments))
     has_sources = any(example.source for example in examples)
     check(has_sources, f"--against {name} is no file; and a model would need the sources")
-    trained_on = check_unseen(paper, name, examples, arguments.keep_overlap)
+    from seqco.common.inference.models import missing_tags
+
+    caveats = caveats_of(paper, name, examples, arguments)
     results = decode(paper.load(name, arguments), examples, arguments.batch_size)
-    return Other([result.scored for result in results], trained_on)
+    return Other([result.scored for result in results], caveats | missing_tags(results))
 
 
 def names_outputs(name: str) -> bool:
@@ -60,11 +63,17 @@ def names_outputs(name: str) -> bool:
     return path.exists() or looks_like_file
 
 
-def check_unseen(paper: Paper, model: str, examples: Sequence[Example], keep_overlap: bool) -> int:
-    """Refuse examples that a model was trained on. A few are allowed, and their count returned."""
+def caveats_of(
+    paper: Paper, model: str, examples: Sequence[Example], arguments: Namespace
+) -> Report:
+    """What a report must say of a model. Many examples that it was trained on are an error."""
+    from seqco.common.stored.checkpoints import how_far
+
     trained = sources_of_model(model, paper.as_trained)
     file = file_of(examples[0])
-    return count_trained_on(trained, fingerprints(examples), model, file, keep_overlap)
+    seen = count_trained_on(trained, fingerprints(examples), model, file, arguments.keep_overlap)
+    found = {"trained_on": seen, "unfinished": how_far(model), "allow_edits": arguments.allow_edits}
+    return {name: value for name, value in found.items() if value}
 
 
 def decode(model: "Model", examples: Sequence[Example], batch_size: int) -> "list[Result]":

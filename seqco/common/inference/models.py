@@ -28,6 +28,7 @@ class Result(NamedTuple):
     remarks: Sequence[str] = ()  # such as CUT_SOURCE. They are counted, and told at the end
     word_counts: Mapping[str, int] = {}  # for a copying model: how its words were written
     actions: int = 0  # and in how many actions
+    missing_tags: Sequence[str] = ()  # the features that it was trained with, and did not get
 
 
 class Model:
@@ -52,7 +53,12 @@ class Model:
 
 
 def run_model(
-    model: Model, examples: Iterable[Example], batch_size: int, total: int | None, window: int
+    model: Model,
+    examples: Iterable[Example],
+    batch_size: int,
+    total: int | None,
+    window: int,
+    is_quiet: bool = False,  # about the results' remarks
 ) -> Iterator[tuple[Example, Result]]:
     """Each example with its result, in order, a `window` of them at a time in each process.
 
@@ -75,12 +81,15 @@ def run_model(
                     notice(f"{example.place} has text that is not in English")
             count += len(part)
             bar.update(len(part))
-    for remark, times in remarks.items():
-        notice(f"{times:,} of {count:,} {remark}", once=True)
+    if not is_quiet:
+        for remark, times in remarks.items():
+            notice(f"{times:,} of {count:,} {remark}", once=True)
 
 
-def results_of(model: Model, examples: Sequence[Example], batch_size: int) -> list[Result]:
-    pairs = run_model(model, examples, batch_size, len(examples), WINDOW * batch_size)
+def results_of(
+    model: Model, examples: Sequence[Example], batch_size: int, is_quiet: bool = False
+) -> list[Result]:
+    pairs = run_model(model, examples, batch_size, len(examples), WINDOW * batch_size, is_quiet)
     return [result for _, result in pairs]
 
 
@@ -90,6 +99,7 @@ def report_on(
     """The scorer's report, and what only the model knows."""
     report = scorer.report([result.scored for result in results], against)
     report["cut_sources"] = sum(CUT_SOURCE in result.remarks for result in results)
+    report.update(missing_tags(results))
     words: Counter[str] = Counter()
     for result in results:
         words.update(result.word_counts)
@@ -98,6 +108,11 @@ def report_on(
         report["word_shares"] = {way: 100 * count / total for way, count in words.items()}
         report["output_actions"] = sum(result.actions for result in results) / len(results)
     return report
+
+
+def missing_tags(results: Sequence[Result]) -> Report:
+    names = sorted({name for result in results for name in result.missing_tags})
+    return {"missing_tags": names} if names else {}
 
 
 def write_outputs(path: Path, results: Sequence[Result]) -> None:

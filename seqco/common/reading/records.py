@@ -51,7 +51,8 @@ def from_records(file: TextFile, records: Records, wanted: Wanted) -> Iterator[E
         return
     first_spot, first_record = head[0]
     fields = choose_fields([record for _, record in head], wanted, f"{file}, {first_spot}")
-    if wanted.needs_source:
+    is_obvious = list(first_record) == ["source", "target"] == [fields.source, *fields.references]
+    if wanted.needs_source and not is_obvious:
         notice(f"{file}: {describe(fields, first_record, wanted)}", once=True)
 
     first_cells = cells_of(first_record, fields, wanted)

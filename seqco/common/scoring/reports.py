@@ -44,9 +44,7 @@ def other_lines(report: Report) -> list[str]:
     if "cut_sources" in report:
         lines.append(f"sources cut at the model's limit: {report['cut_sources']:,} of {total:,}")
     for name, scores in (("the model", report), ("the other model", report.get("against", {}))):
-        if scores.get("trained_on"):
-            count = scores["trained_on"]
-            lines.append(f"sources that {name} was trained on: {count:,} of {total:,}")
+        lines += caveats(name, scores, total)
     if "output_actions" in report:
         lines.append(f"decoder actions: {report['output_actions']:.1f} an output")
     if "novel_ngrams" in report:
@@ -54,6 +52,21 @@ def other_lines(report: Report) -> list[str]:
     if "word_shares" in report:
         lines.append(f"output words: {percentages(report['word_shares'])}")
     return [*lines, report["signature"]]
+
+
+def caveats(name: str, scores: Report, total: int) -> list[str]:
+    """What a reader of one model's scores must know of how they were made."""
+    lines = []
+    if scores.get("trained_on"):
+        lines.append(f"sources that {name} was trained on: {scores['trained_on']:,} of {total:,}")
+    if "unfinished" in scores:
+        lines.append(f"{name} has not finished training: it is at {scores['unfinished']}")
+    if "allow_edits" in scores:
+        lines.append(f"--allow-edits: {name} may have been trained with other code than scored it")
+    if "missing_tags" in scores:
+        tags = ", ".join(scores["missing_tags"])
+        lines.append(f"tags that {name} was trained with, and the sources lack: {tags}")
+    return lines
 
 
 def percentages(shares: dict[str, float]) -> str:

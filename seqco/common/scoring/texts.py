@@ -9,7 +9,7 @@ import regex
 from seqco.common.errors import UserError, check
 from seqco.common.reading.examples import Example
 from seqco.common.reading.fields import how_to_name_references
-from seqco.common.reading.sentences import split_sentences
+from seqco.common.reading.sentences import MARK, split_sentences
 
 MAX_WORDS = 3000  # of a scored text, as ROUGE-L costs the product of the two lengths
 MAX_CHARACTERS = 100 * MAX_WORDS
@@ -25,13 +25,22 @@ NOT_ASCII = regex.compile(r"(?V1)[\p{L}\p{M}\p{Nd}--\p{ASCII}]")  # letters and 
 LATIN = regex.compile(r"\p{Latin}")
 NOT_LATIN = regex.compile(r"(?V1)[\p{L}--\p{Latin}--\p{Common}]")  # letters
 INVISIBLE = regex.compile(r"[\xad\u200b\u200e\u200f\u2060\ufeff]")  # soft hyphens and the like
-BREAKS = regex.compile(r"(?i)</?s>|<br ?/?>|<::::>")  # a model reads these as text
+BREAKS = regex.compile(r"(?i:</?s>|<br ?/?>|<::::>)")  # a model reads these as text
+ANY_MARK = regex.compile(f"{MARK}|{BREAKS.pattern}")
 
 
 def normalized(text: str) -> str:
     """Unicode's NFC, with a sentence on each line and no marks between them."""
     text = unicodedata.normalize("NFC", INVISIBLE.sub("", text))
     return "\n".join(split_sentences(BREAKS.sub("\n", text)))
+
+
+def without_marks(text: str) -> str:
+    """Less the marks between sentences, which `normalized` drops too."""
+    pieces = ANY_MARK.split(text)
+    if len(pieces) == 1:
+        return text
+    return " ".join(piece.strip() for piece in pieces if piece.strip())
 
 
 def alphabet_of(references: Sequence[str]) -> str:

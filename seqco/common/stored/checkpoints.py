@@ -4,16 +4,17 @@ import hashlib
 import sys
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from seqco.common.errors import UserError, check, is_out_of_memory
+from seqco.common.errors import UserError, check, is_out_of_memory, notice
 from seqco.common.files import replacing
-from seqco.common.stored.config import holds_run, read_config
+from seqco.common.stored.config import find_checkpoint, folder_of, holds_run, read_config
 from seqco.common.stored.migration import FORMAT, Stored, migrate_checkpoint
+from seqco.common.stored.progress import is_unfinished
 
 
 def save_checkpoint(path: Path, content: Stored) -> None:
@@ -84,6 +85,32 @@ def checkpoint_to_resume(folder: Path, kind: str) -> Stored:
         cause = f"{folder} is no {kind} run, and has files that one would overwrite"
         raise UserError(f"{cause}; choose another --out")
     return {"config": config} if config else {}
+
+
+def how_far(model: str) -> str | None:
+    """Such as "step 5 of 30", if the model's run has not finished."""
+    folder = folder_of(model)
+    checkpoint = find_checkpoint(model)
+    if checkpoint is None or not is_unfinished(folder):
+        return None
+    steps = read_config(folder)["settings"]["steps"]
+    step = step_of(checkpoint)
+    saved = max(step, step_of(folder / "last.pt"))
+    if saved == step:
+        return f"step {step:,} of {steps:,}"
+    return f"step {saved:,} of {steps:,}, with the weights of step {step:,} of {steps:,}"
+
+
+def step_of(path: Path) -> int:
+    """Without reading the tensors. A file that is missing or damaged gives 0."""
+    with suppress(Exception):
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=True)["step"]
+    return 0
+
+
+def tell_if_unfinished(model: str) -> None:
+    if progress := how_far(model):
+        notice(f"{model} has not finished training: it is at {progress}")
 
 
 @contextmanager

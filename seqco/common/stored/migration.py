@@ -13,7 +13,7 @@ from seqco.common.reading.sentences import BOUNDARIES, STOP
 
 Stored = dict[str, Any]  # the content of a config.json or a checkpoint: see docs/training.md
 
-FORMAT = 5
+FORMAT = 6
 # Where a sentence ended in format 1, besides at a line break or at a stop that is a token.
 FIRST_BOUNDARY = rf"""
       [。！？]
@@ -31,6 +31,9 @@ def migrate_config(config: Stored) -> Stored:
         if config["kind"] == "seqco":
             settings["bf16_on_cpu"] = False
         config = config | {"format": 5, "settings": settings}
+    if config["format"] == 5:
+        settings = config["settings"] | {"drop_marks": False}
+        config = config | {"format": 6, "settings": settings, "came_to": {}}
     return config
 
 

@@ -74,11 +74,15 @@ class Training(Flags):
     init_commit: str | None = None  # of a starting model that came from the hub
     sort_window: int = 1  # the examples of this many steps are sorted by length together
     hold_out_rows: bool = False  # hold out single rows, and not all the rows of a source
+    drop_marks: bool = True  # a target loses marks such as <S>, which no score counts
 
     @staticmethod
     def usual_preset(typed: Values) -> str:
         """The preset for a user's own data, if the flags that were typed name none."""
         raise NotImplementedError
+
+    def check_typed(self, typed: Values) -> None:
+        """Refuse the typed flags that a new run with these settings would ignore."""
 
     def chosen(self, name: str, measured: int) -> int:
         """The value that a setting will have: the measured one, unless a flag or preset gave it."""

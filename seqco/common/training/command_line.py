@@ -20,7 +20,7 @@ from seqco.common.training.arguments import Training
 S = TypeVar("S", bound=Training)
 
 # These belong to one machine or one set of files, so a run does not inherit them from --init.
-LOCAL = """out resume device precision tensorboard
+LOCAL = """out resume device precision compile tensorboard
     train valid test keep_overlap
     encoding source_field target_field answer_field join_targets""".split()
 # A resumed run may change these too. Its data files may move, as their content is compared.
@@ -34,7 +34,8 @@ def parse_settings(kind: type[S], argv: Sequence[str] | None) -> tuple[S, Stored
     if typed.get("resume"):
         checkpoint = checkpoint_to_resume(Path(typed["out"]), kind.kind)
         if checkpoint:
-            return resumed_settings(kind, checkpoint["config"]["settings"], typed), checkpoint
+            stored = as_last_started(checkpoint["config"]["settings"], typed["out"])
+            return resumed_settings(kind, stored, typed), checkpoint
     return new_settings(kind, typed), {}
 
 
@@ -65,6 +66,14 @@ def typed_flags(kind: type[Training], words: Sequence[str]) -> Values:
     return typed
 
 
+def as_last_started(saved: Values, run: str) -> Values:
+    """If a run was extended and has not been saved since, only config.json has its new length."""
+    latest = settings_of_run(run)
+    if latest and latest["steps"] > saved["steps"]:
+        return saved | {"steps": latest["steps"], "epochs": latest.get("epochs")}
+    return saved
+
+
 def resumed_settings(kind: type[S], stored: Values, typed: Values) -> S:
     began_with = kind(**with_tuples(stored))
     for name in sorted(typed.keys() - {*LOCAL, *FREE}):
@@ -93,7 +102,9 @@ def new_settings(kind: type[S], typed: Values) -> S:
     sizes = [flag_name(name) for name in kind.sizes if name in typed]
     if sizes and (values | typed).get("init"):
         notice(f"{', '.join(sizes)} can have no effect with --init, whose model has its own")
-    return kind(**values | typed)
+    settings = kind(**values | typed)
+    settings.check_typed(typed)
+    return settings
 
 
 def choose_preset(kind: type[Training], typed: Values, parent: Values) -> str:

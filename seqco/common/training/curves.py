@@ -1,14 +1,12 @@
 """Logs as pictures: a run's curves.png, and `compare --plot`."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from seqco.common.errors import check, one_line, optional
 from seqco.common.files import replacing
-
-Line = dict[str, float]  # of log.jsonl. A value that was not finite is None
+from seqco.common.stored.progress import Line, read_log
 
 NOT_LOSSES = ("step", "grad_norm", "learning_rate", "examples_per_second")
 
@@ -19,13 +17,6 @@ class Curve(NamedTuple):
     name: str  # of the value in the log
     label: str
     colour: str | None = None
-
-
-def read_log(run: str) -> list[Line]:
-    """A file of outputs has none."""
-    path = Path(run, "log.jsonl")
-    lines = path.read_text().split("\n")[:-1] if path.is_file() else []  # a kill may tear the last
-    return [json.loads(line) for line in lines]
 
 
 def last_retrievals(runs: Sequence[str]) -> dict[str, Line]:
@@ -50,7 +41,7 @@ def check_new_picture(path: Path) -> None:
 
 
 def panel_of(name: str) -> str | None:
-    if name.startswith("valid/"):
+    if name.startswith("valid/") and name != "valid/nll":  # which belongs beside the training loss
         return "validation scores"
     if name.endswith(("matched", "/retrieval")):
         return "similarity: matched should stay above mismatched"
@@ -67,7 +58,8 @@ def draw_curves(log: Sequence[Line], file: Path) -> None:
     for name in names:
         panel = panel_of(name)
         if panel:
-            curves.append(Curve(panel, log, name, label=name.removeprefix("valid/")))
+            label = name if panel == "losses" else name.removeprefix("valid/")
+            curves.append(Curve(panel, log, name, label))
     draw(curves, file)
 
 
@@ -80,6 +72,7 @@ def draw_sides(sides: Sequence[Sequence[str]], file: Path) -> None:
             # matplotlib hides a label that starts with "_", and sets "$...$" as mathematics.
             label = " " + one_line(run).replace("$", r"\$")
             loss = "nll" if "nll" in log[0] else "loss"
+            curves.append(Curve(loss, log, "valid/nll", f"{label}, validation", f"C{number}"))
             for name in (loss, "valid/rouge2", "valid/bleu"):
                 curves.append(Curve(name, log, name, label, colour=f"C{number}"))
     draw(curves, file)
@@ -100,7 +93,7 @@ def draw(curves: Sequence[Curve], file: Path) -> None:
             [line[curve.name] for line in lines],
             label=curve.label,
             color=curve.colour,
-            linestyle="--" if curve.name.endswith("mismatched") else "-",
+            linestyle="--" if curve.name.endswith(("mismatched", "valid/nll")) else "-",
             marker="o" if len(lines) < 20 else "",
             markersize=3,
         )

@@ -20,7 +20,13 @@ from seqco.common.stored.config import find_checkpoint, folder_of, read_config, 
 from seqco.common.stored.sources import FILE_NAME, NONE, merged, stored_sources
 from seqco.common.training.arguments import Training
 from seqco.common.training.corpus import Corpus, add_usable
-from seqco.common.training.splits import CHANGED, subset, take_out, usual_rows_to_hold_out
+from seqco.common.training.splits import (
+    CHANGED,
+    as_trained_on,
+    subset,
+    take_out,
+    usual_rows_to_hold_out,
+)
 
 # An example as a run trained on it, given the run's settings and whether it read answers.
 AsTrained = Callable[[Values, bool, Example], Example]
@@ -67,6 +73,7 @@ def training_set(folder: Path, as_trained: AsTrained, answers: bool) -> Corpus:
     train = Corpus()
     for file in settings.train or [str(folder / "toy-train.jsonl")]:
         examples = read_examples(file, flags, answers=answers, remembered=remembered)
+        examples = (as_trained_on(example, settings.drop_marks) for example in examples)
         add_usable(train, file, examples, prepare)
     take_out(train, config["left_out"])
     if settings.train and not settings.valid:  # a toy has validation examples of its own

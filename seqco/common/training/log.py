@@ -8,12 +8,15 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+import torch
+from torch import Tensor
 from tqdm import tqdm
 
 from seqco.common.distributed import rank
 from seqco.common.errors import notice, progress_bar
 from seqco.common.files import append, write_text
-from seqco.common.training.curves import Line, draw_curves, listing
+from seqco.common.stored.progress import Line
+from seqco.common.training.curves import draw_curves, listing
 
 Scores = Mapping[str, float]
 
@@ -54,17 +57,17 @@ class Log:
                 if len(times) >= min(20, last // 10) or sum(times) > 30:
                     tell_time_left(last - step, sum(times) / len(times))
                     has_estimated = True
-        self.draw()
 
     def count(self, examples: int) -> None:
         """Note that the current step has trained on so many examples."""
         self.examples += examples
         self.seconds += time.perf_counter() - self.started
 
-    def record(self, step: int, **values: float) -> None:
-        line: dict = {"step": step}
-        for name, value in values.items():
-            line[name] = value if math.isfinite(value) else None  # JSON has no NaN
+    def record(self, step: int, **values: float | Tensor) -> None:
+        tensors = {name: value for name, value in values.items() if isinstance(value, Tensor)}
+        if tensors:  # fetched together, as each fetch waits for a GPU
+            values.update(zip(tensors, torch.stack(list(tensors.values())).tolist()))
+        line: dict = {"step": step} | finite(values)
         line["examples_per_second"] = self.examples / self.seconds
         line.update(self.start_scores)
         self.lines.append(line)
@@ -90,15 +93,16 @@ class Log:
     def is_best(self, scores: Scores) -> bool:
         return scores[self.metric] >= max(self.validation_scores(), default=0)
 
-    def record_validation(self, scores: Scores, sample: str) -> None:
+    def record_validation(self, scores: Scores, nll: float, sample: str) -> None:
         line = self.lines[-1]
         shown = {name: line[name] for name in line if line[name] and not name.startswith(NOT_SHOWN)}
         notice(f"step {line['step']:,}: {listing(shown)}")
         remark = f" (best {self.metric} so far)" if self.is_best(scores) else ""
-        notice(f"validation: {listing(scores)}{remark}")
+        notice(f"validation: nll {nll:.3f}, {listing(scores)}{remark}")
         notice(f"sample: {sample}")
-        line.update(with_prefix("valid/", scores))
-        self.write_events(int(line["step"]), with_prefix("valid/", scores))
+        values = finite(with_prefix("valid/", {**scores, "nll": nll}))
+        line.update(values)
+        self.write_events(int(line["step"]), values)
         self.write()
 
     def print_outcome(self, baselines: Mapping[str, Scores]) -> None:
@@ -108,9 +112,9 @@ class Log:
             return
         best_line = max(reversed(self.lines), key=lambda line: line.get(f"valid/{self.metric}", -1))
         result = under_prefix("valid/", best_line)
-        print(f"{'validation':12}" + "".join(f"{name:>10}" for name in result))
+        print(f"{'validation':12}" + "".join(f"{name:>10}" for name in start))
         for label, scores in {"start": start, **baselines, "result": result}.items():
-            print(f"{label:12}" + "".join(f"{scores[name]:10.2f}" for name in result))
+            print(f"{label:12}" + "".join(f"{scores[name]:10.2f}" for name in start))
         if (result[self.metric], result["rouge1"]) < (start[self.metric], start["rouge1"]):
             fix = "Keep using the start, or try a lower --learning-rate or more data."
             print(f"Training made the model worse. {fix}")
@@ -156,6 +160,11 @@ class Log:
 def tell_time_left(steps: int, seconds_each: float) -> None:
     interval = tqdm.format_interval(steps * seconds_each)
     notice(f"the other {steps:,} steps will take about {interval}, plus validation")
+
+
+def finite(values: Mapping) -> dict:
+    """JSON has no NaN."""
+    return {name: value if math.isfinite(value) else None for name, value in values.items()}
 
 
 def with_prefix(prefix: str, scores: Scores) -> Line:

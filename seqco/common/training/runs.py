@@ -14,13 +14,16 @@ from torch.optim import Optimizer
 
 from seqco.common.devices import peak_memory
 from seqco.common.distributed import all_gather, on_rank_zero, unwrapped, world_size
-from seqco.common.errors import check, notice, optional
+from seqco.common.errors import UserError, check, notice, optional
 from seqco.common.files import lock, write_text
+from seqco.common.flags import Values
 from seqco.common.reading.kinds import existing_paths
-from seqco.common.stored.checkpoints import save_checkpoint, unpacking
+from seqco.common.stored.checkpoints import load_checkpoint, save_checkpoint, unpacking
 from seqco.common.stored.code import Digests, digests_of_code, save_digests
 from seqco.common.stored.config import holds_run
 from seqco.common.stored.migration import FORMAT, Stored
+from seqco.common.stored.probes import MODEL_FILES
+from seqco.common.stored.progress import validation_at
 from seqco.common.stored.sources import save_sources
 from seqco.common.training.arguments import Training
 from seqco.common.training.log import Log
@@ -72,7 +75,7 @@ class Run:
         self.checkpoint = checkpoint
         self.step: int = checkpoint.get("step", 0)  # after which it was resumed
         self.config: Stored = checkpoint.get("config", {})  # empty until the run has begun
-        self.skipped: list[int] = []
+        self.skipped: list[int] = checkpoint.get("skipped", [])  # steps
         is_seen = all_gather(self.last.exists())
         is_shared = all(is_seen) if self.step else not any(is_seen)
         check(is_shared, f"{self.last} is new, or only some machines see it; use a shared --out")
@@ -84,13 +87,17 @@ class Run:
         return "start again with a new --out"
 
     def begin(
-        self, settings: Training, data: Data, metric: str, pack: Callable[[], Stored]
+        self,
+        settings: Training,
+        data: Data,
+        metric: str,
+        came_to: Values,  # the values of the settings that the machine decides
+        pack: Callable[[], Stored],  # gives what inference needs of the model as it then is
+        unpack: Callable[[Stored, Path], object],
     ) -> None:
-        """Check that a resumed run has the data that it began with, and say what will happen.
-
-        `pack` gives what inference needs of the model as it then is, and shares its tensors.
-        """
+        """Check that a resumed run has the data that it began with, and say what will happen."""
         self.pack = pack
+        self.unpack = unpack
         config = config_of(settings, data)
         digests = config["data"]
         is_same = all(theirs == digests for theirs in all_gather(digests))
@@ -99,6 +106,11 @@ class Run:
         for split in digests:
             message = f"the --{split} {CHANGED}; restore it, or {self.way_out()}"
             check(digests[split] == began["data"][split], message)
+        config["came_to"] = began["came_to"] if self.step else {}
+        if self.step < settings.steps:
+            for name, value in came_to.items():  # a run may go on on another machine
+                earlier = config["came_to"].get(name, [])
+                config["came_to"][name] = earlier if value in earlier else [*earlier, value]
         self.config = config
         self.sources = data.sources
 
@@ -108,12 +120,20 @@ class Run:
         if settings.steps > planned:
             effect = "the learning rate follows a run of the new length"
             notice(f"extending the run from {planned:,} steps: {effect}")
-        # last.pt is saved before its validation, which a kill may have prevented.
-        was_due = self.step % settings.valid_every == 0 or self.step == planned
-        self.owes_validation = self.step > 0 and was_due
+        if self.step == settings.steps:
+            fix = "for more, give a larger --steps, or another --out"
+            notice(f"this run had ended at step {self.step:,}, so nothing is trained; {fix}")
+        else:
+            tell_plan(settings, data, self.path)
 
-        tell_plan(settings, data, self.path)
-        self.log = Log(self.path, self.checkpoint.get("log", []), metric, settings.tensorboard)
+        # last.pt is saved before its validation, which a kill may have prevented.
+        lines = self.checkpoint.get("log", [])
+        was_due = self.step > 0 and (self.step % settings.valid_every == 0 or self.step == planned)
+        validated = on_rank_zero(validation_at, self.path, self.step) if was_due else None
+        if validated:
+            lines[-1] = validated
+        self.owes_validation = was_due and not validated
+        self.log = Log(self.path, lines, metric, settings.tensorboard)
 
     def restore(self, model: nn.Module, optimizer: Optimizer) -> None:
         """If the run is resumed, bring back the weights and the optimiser's state."""
@@ -131,7 +151,10 @@ class Run:
 
     @contextmanager
     def dry_run(self, optimizer: Optimizer, device: torch.device) -> Iterator[None]:
-        """Wrap a trial of what could fail hours later. A run that passes gets its config.json."""
+        """Wrap a trial of what could fail hours later. This then tries a save and a load.
+
+        Only a run that passes gets its config.json, and the other records of how it began.
+        """
         trained = sum(parameter.numel() for parameter in optimizer.param_groups[0]["params"])
         notice(f"{trained:,} trained parameters on {device}; processes: {world_size()}")
         if device.type == "cpu" and self.config["settings"]["preset"] in FULL_SCALE_PRESETS:
@@ -142,44 +165,60 @@ class Run:
         yield
         del moments
         optimizer.zero_grad()
+        on_rank_zero(self.try_saving)
         memory = peak_memory(device)
-        notice(f"tried the longest batch, a decode and the scorer: peak memory {memory}")
+        notice(f"tried the longest batch, a decode, the scorer and a save: peak memory {memory}")
         text = json.dumps(self.config, indent=2) + "\n"
         on_rank_zero(write_text, self.path / "config.json", text)
         on_rank_zero(save_sources, self.path, self.sources)
-        if self.step < self.config["settings"]["steps"]:  # scoring it again changes no weight
-            on_rank_zero(save_digests, self.path, self.code, self.step > 0)
+        on_rank_zero(save_digests, self.path, self.code, self.step > 0)
+
+    def try_saving(self) -> None:
+        trial = self.path / ".trial.pt"
+        kind = self.config["kind"]
+        self.write(trial, self.step)
+        try:
+            self.unpack(load_checkpoint(trial, kind)["model"], trial)
+        except UserError:
+            cause = "this model could be saved, but would not load again as it is"
+            fix = f"make your new weights, or your other change, in {MODEL_FILES[kind]}"
+            raise UserError(f"{cause}; {fix}, from which loading builds it") from None
+        finally:
+            trial.unlink()
 
     def skip(self, step: int) -> None:
-        """Note a step whose gradient was not finite."""
-        if self.skipped and self.skipped[-1] != step - 1:
-            self.skipped = []
+        """Note a step whose gradient was not finite. Too many of them end the run."""
         self.skipped.append(step)
-        cause = f"{MOST_SKIPPED} gradients in a row were not finite"
         fix = "start again with a lower --learning-rate"
-        check(len(self.skipped) < MOST_SKIPPED, f"{cause}; {fix}")
+        latest = self.skipped[-MOST_SKIPPED:]
+        is_stuck = len(latest) == MOST_SKIPPED and latest[0] == step + 1 - MOST_SKIPPED
+        check(not is_stuck, f"{MOST_SKIPPED} gradients in a row were not finite; {fix}")
+        # A long run is judged by its steps so far, but not by its first few.
+        judged = min(self.config["settings"]["steps"], max(step, 2 * MOST_SKIPPED))
+        cause = f"{len(self.skipped):,} of the first {step:,} gradients were not finite"
+        check(len(self.skipped) <= judged / 2, f"{cause}, and their steps were skipped; {fix}")
         notice(f"step {step:,} skipped: its gradient is not finite")
 
     def save(self, step: int, model: nn.Module, optimizer: Optimizer, **rest: object) -> None:
         """Write last.pt, with all that resuming needs."""
-        content = {
-            "kind": self.config["kind"],
-            "step": step,
-            "model": self.pack(),
+        training_state = {
             "config": self.config,
             "log": self.log.lines,
+            "skipped": self.skipped,
             "state": unwrapped(model).state_dict(),
             "moments": optimizer.state_dict()["state"],
         }
-        on_rank_zero(save_checkpoint, self.last, content | rest)
+        on_rank_zero(self.write, self.last, step, training_state | rest)
         self.log.write()
 
     def save_best(self, step: int) -> None:
-        if step > self.step:  # an extended run has outgrown its test
-            (self.path / "test.json").unlink(missing_ok=True)
-            (self.path / "test-outputs.txt").unlink(missing_ok=True)
+        (self.path / "test.json").unlink(missing_ok=True)  # an extended run has outgrown its test
+        (self.path / "test-outputs.txt").unlink(missing_ok=True)
+        on_rank_zero(self.write, self.path / "best.pt", step)
+
+    def write(self, path: Path, step: int, training_state: Stored | None = None) -> None:
         content = {"kind": self.config["kind"], "step": step, "model": self.pack()}
-        on_rank_zero(save_checkpoint, self.path / "best.pt", content)
+        save_checkpoint(path, content | (training_state or {}))
 
 
 def config_of(settings: Training, data: Data) -> Stored:

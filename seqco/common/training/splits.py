@@ -12,7 +12,7 @@ import numpy as np
 
 from seqco.common.errors import UserError, check, notice
 from seqco.common.reading.examples import Example, Prepare, all_prepared
-from seqco.common.scoring.texts import scorable
+from seqco.common.scoring.texts import scorable, without_marks
 from seqco.common.stored.migration import Stored
 from seqco.common.stored.sources import (
     NONE,
@@ -82,7 +82,8 @@ def load_data(
 
     train = Corpus()
     for file in settings.train:
-        add_usable(train, file, read(file), prepare)
+        examples = (as_trained_on(example, settings.drop_marks) for example in read(file))
+        add_usable(train, file, examples, prepare)
     left_out = leave_out(train, scored_keys, began, settings.keep_overlap)
 
     rng = random.Random(0)  # not --seed: runs that are compared must validate on the same examples
@@ -103,6 +104,17 @@ def load_data(
     # A run that is resumed may have been given a new --test.
     test_overlap = count_trained_on(sources, test_keys, "this run", "--test", settings.keep_overlap)
     return Data(train, valid, test, sources, test_overlap, left_out, held_out)
+
+
+def as_trained_on(example: Example, drop_marks: bool) -> Example:
+    """Marks such as <S> only tell a scorer where sentences end, so a model is not taught them."""
+    if not drop_marks or not example.targets:
+        return example
+    target, *others = example.targets
+    plain = without_marks(target)
+    if plain is target:
+        return example
+    return example._replace(targets=(plain, *others) if plain else tuple(others))
 
 
 def read_scored(file: str | None, read: Read) -> list[Example]:
