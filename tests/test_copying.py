@@ -3,7 +3,7 @@ import random
 
 import pytest
 import torch
-from helpers import defined_in
+from brute_force import all_paths, log_prob, naive_search
 
 from copynet.copying import Actions, SeqCopyNet, span_log_probs
 from copynet.decoding import Decoding, ngrams
@@ -20,7 +20,6 @@ from seqco.common.reading.examples import Example
 CPU = torch.device("cpu")
 # "a" and "b" can be generated, "c" has only an embedding, and other letters are unknown.
 VOCABULARY = Vocabulary([*CONTROL_WORDS, "a", "b", "c"], 4, {"case": ["LOW", "UP"]}, {})
-NAIVE = defined_in("seqcopynet")
 VARIANTS = [{}, {"copy": "word"}, {"copy": "none"}, {"copy": "none", "selective_gate": True}]
 
 
@@ -79,8 +78,8 @@ def test_the_marginal_equals_brute_force(seed):
     source, words = choose.choices("abcx", k=5), choose.choices("aabbcxy", k=2)
     words[1:1] = source[1:4]
     actions, target = run(model, [" ".join(source)], [" ".join(words)])
-    paths = list(NAIVE["all_paths"](source, words, {"a", "b"}, model.config.longest_copy))
-    scores = torch.stack([NAIVE["log_prob"](path, actions, target) for path in paths])
+    paths = all_paths(source, words, {"a", "b"}, model.config.longest_copy)
+    scores = torch.stack([log_prob(path, actions, target) for path in paths])
     torch.testing.assert_close(marginal_loss(actions, target)[0], -scores.logsumexp(0))
 
 
@@ -158,7 +157,7 @@ def test_the_search_equals_the_naive_one(seed, monkeypatch):
     if penalty:  # stopping early can then miss a longer and better output
         monkeypatch.setattr(Beam, "stop_if_beaten", lambda *_: None)
     found = search(model, VOCABULARY, sources, Decoding(beam, penalty, max_length=6))
-    expected = [NAIVE["naive_search"](model, VOCABULARY, one, beam, 6, penalty) for one in sources]
+    expected = [naive_search(model, VOCABULARY, one, beam, 6, penalty) for one in sources]
     assert [ranked[0].words[:-1] for ranked in found] == expected
 
 
