@@ -2,7 +2,7 @@
 
 python -m benchmarks.pictures curve            from benchmarks/results
 python -m benchmarks.pictures vectors          likewise
-python -m benchmarks.pictures copying RUN      from a SeqCopyNet that asks questions
+python -m benchmarks.pictures copying          from the example in unrolled.py
 """
 
 import sys
@@ -10,11 +10,9 @@ import sys
 import numpy as np
 from matplotlib.figure import Figure
 
-import copynet
+from benchmarks import unrolled
 from benchmarks.launch import ROOT
 from benchmarks.tables import CURVE, MEASUREMENTS, curve_cells, measured
-from copynet.inference.explain import explain
-from seqco.common.reading.examples import Example
 
 SHOWN = {
     "y–ŷ": ("the paper's loss", "y-gen"),
@@ -66,12 +64,10 @@ def vectors() -> Figure:
     return figure
 
 
-def copying(run: str) -> Figure:
-    generator = copynet.load(run, device="cpu")
-    example = Example("Ada Lovelace described the Analytical Engine in 1843.", answer="1843")
-    return explain(generator, generator.checked(example))
+def copying() -> Figure:
+    return unrolled.draw()
 
 
 if __name__ == "__main__":
-    figure = globals()[sys.argv[1]](*sys.argv[2:])
+    figure = globals()[sys.argv[1]]()
     figure.savefig(ROOT / f"docs/pictures/{sys.argv[1]}.png", dpi=100)

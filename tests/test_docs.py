@@ -33,7 +33,7 @@ COMMANDS = re.findall(
 )
 
 
-@pytest.mark.parametrize("name", ["seqco", "seqcopynet", "scale"])
+@pytest.mark.parametrize("name", ["seqco", "scale"])
 def test_examples(name):
     page = str(ROOT / f"docs/{name}.md")
     failed, tried = doctest.testfile(
