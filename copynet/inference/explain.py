@@ -25,6 +25,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure, SubFigure
 
 PATHS_HEIGHT = 3  # inches
+CAPTION = (
+    "Each row is multiplied by its gate, so it is blank where the model would generate.\n"
+    "No decision is taken inside a span: a copy uses only the row of its first word."
+)
 
 
 @torch.no_grad()
@@ -45,7 +49,7 @@ def explain(generator: Generator, example: Example) -> "Figure":
     source_labels = labels_of(source.tokens)
     output_labels = labels_of([*tokens, "(end)"])
     width = max(10, 3 + 0.4 * len(source_labels), 0.8 * len(output_labels))
-    pointers_height = 1.8 + 0.25 * len(output_labels)
+    pointers_height = 2.2 + 0.25 * len(output_labels)
     figure = figures.Figure(figsize=(width, pointers_height + PATHS_HEIGHT), layout="constrained")
     upper, lower = figure.subfigures(2, 1, height_ratios=[pointers_height, PATHS_HEIGHT])
     draw_pointers(upper, source_labels, output_labels, actions.copy[0].exp())
@@ -72,7 +76,7 @@ def draw_pointers(
     bars.barh(range(len(words)), gate)
     bars.set(title="gate: copy?", xlim=(0, 1), ylabel="next word of the output")
     bars.set_yticks(range(len(words)), words)
-    titles = ("where a copy would start", "where it would end")
+    titles = ("gate × where a copy would start", "gate × where it would end")
     for axes, title, values in zip(maps, titles, (starts, ends)):
         image = axes.imshow(values, cmap="Blues", vmin=0, vmax=1, aspect="auto")
         axes.set_title(title)
@@ -80,6 +84,7 @@ def draw_pointers(
             range(len(source)), source, rotation=50, ha="right", rotation_mode="anchor", fontsize=9
         )
     figure.colorbar(image, ax=maps, label="probability")
+    figure.supxlabel(CAPTION, fontsize=10)
 
 
 def path_shares(actions: Actions, target: Target) -> Tensor:
