@@ -94,6 +94,11 @@ ENGLISH = [
     "Present: Oluwaseun Adeyemi, Priyanka Raghunathan, Krzysztof Wojciechowski. Rents will rise.",
     "Heat the ghee in a kadai. Add asafoetida and garam masala. Serve with chapatis or parathas.",
     "Pt c/o SOB x3d, hx COPD. Rx azithro 500mg PO. F/u 48h.",
+    (
+        "The council met on Monday and agreed to mend the bridge before the winter. Its leader "
+        "read out a letter from the twin town, which offered to pay for half of the new deck. "
+        "Совет утвердил бюджет на следующий год в понедельник вечером после долгих споров."
+    ),
     "2019 4,100 3.5% 2020 4,300 4.1%",
     "",
 ]
@@ -102,6 +107,7 @@ FOREIGN = [
     "Le conseil a voté le budget lundi soir.",
     "De gemeenteraad heeft maandagavond de begroting goedgekeurd.",
     "Совет утвердил бюджет в понедельник.",
+    "Совет купил в понедельник сорок новых iPhone и лицензии Microsoft Office.",
     "市议会周一批准了新桥的建设计划。",
 ]
 

@@ -11,13 +11,19 @@ from seqco.summaries.condensing import condense
 from seqco.weights.tokenizer import Tokenizer
 
 FINAL_STOP = regex.compile(r"\p{Sentence_Terminal}\W{0,3}$")
+LATIN = regex.compile(r"\p{Latin}")
+OTHER_SCRIPT = regex.compile(r"[^\P{L}\p{Latin}]\p{M}*")  # a letter, with its accents
 SAMPLE = 5000  # characters, which is about as much as BART reads
 ENGLISH_RULED_OUT = 0.001  # its probability. English that is full of names can have as little as 1%
 
 
 def is_foreign(text: str) -> bool:
     """Only if one other language is likely. A list of names or figures fits none well."""
-    ranked = identifier().rank(text[:SAMPLE])
+    sample = text[:SAMPLE]
+    # The identifier weighs bytes, so a few words in another script would outweigh all the others.
+    if len(LATIN.findall(sample)) > len(OTHER_SCRIPT.findall(sample)):
+        sample = OTHER_SCRIPT.sub("", sample)
+    ranked = identifier().rank(sample)
     _, best = ranked[0]
     return best > 1 / 3 and dict(ranked)["en"] < ENGLISH_RULED_OUT
 
