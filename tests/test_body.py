@@ -1,6 +1,8 @@
-"""Every sentence of a generated document's body comes out once and in order, in every format."""
+"""Each word and sign of a generated document comes out once and in order, in every format."""
 
+import html
 import random
+import re
 import textwrap
 from itertools import count
 from typing import NamedTuple
@@ -20,6 +22,20 @@ SENTENCES = [
     "Dr. Ann Lee signed form {n} in 2019.",
     "Table {n} shows that it costs $$ or more.",
     "DO NOT OPEN VALVE {n}.",
+    "References",
+    "Lee, A. (2019). On decks, pp. {n}. Retrieved from https://a.example/b?c=1&region=2",
+    "Write to ann@a.example or 12 Mill Road, by March, 2015.",
+    "00:05:10 Alarm: pump {n} is low.",
+    "Morphine (08:00): refused.",
+    "9:00 --> 10:30 Vote {n}",
+    ">$5,000 needs the director, and <$5,000 does not.",
+    "- 5 degrees, or -{n} +/- 2%",
+    "She will re-sign the long-term lease [sic]",
+    "[Music]",
+    "Soup ...... 45",
+    "1986. It shut.",
+    "1984",
+    "{n}",
 ]
 
 
@@ -38,17 +54,19 @@ def sections_of(choose):
     for name in choose.sample(NAMES, 5):
         paragraphs = sections[name.strip()] = []
         for _ in range(choose.randint(1, 4)):
-            patterns = choose.choices(SENTENCES, k=choose.randint(1, 5))
+            patterns = choose.choices(SENTENCES, k=choose.choice([1, 1, 2, 5]))
             sentences = [pattern.format(n=next(numbers)) for pattern in patterns]
             paragraphs.append(Paragraph(sentences, choose.choice([4, 7, 9, 10, 10, 10, 14])))
     return sections
 
 
-def spelt(sections, heading, paragraph, end=""):
+def spelt(sections, heading, paragraph, end="", escape=html.escape):
     text = ""
     for name, paragraphs in sections.items():
         text += heading.format(name=name, id=name.lower().replace(" ", "-"))
-        text += "".join(paragraph.format(text=one.text, size=one.size) for one in paragraphs) + end
+        for one in paragraphs:
+            text += paragraph.format(text=escape(one.text), size=one.size)
+        text += end
     return text
 
 
@@ -70,13 +88,16 @@ def as_word(sections, choose):
 
 
 def as_rtf(sections, choose):
-    return "{\\rtf1 " + spelt(sections, r"{{\b {name}}}\par ", r"{{\fs{size} {text}}}\par ") + "}"
+    body = spelt(sections, r"{{\b {name}}}\par ", r"{{\fs{size} {text}}}\par ", escape=str)
+    return "{\\rtf1 " + body + "}"
 
 
 def as_markdown(sections, choose):
-    return spelt(
-        sections, "## {name}\n\n", choose.choice(["{text}\n\n", "- {text}\n", "> {text}\n"])
-    )
+    def escape(text):
+        return re.sub("^(?=[->])", r"\\", text)  # there, these signs are Markdown's own
+
+    paragraph = choose.choice(["{text}\n\n", "- {text}\n", "> {text}\n"])
+    return spelt(sections, "## {name}\n\n", paragraph, escape=escape)
 
 
 def wrapped(sections, width, at_hyphens=True):
@@ -84,7 +105,9 @@ def wrapped(sections, width, at_hyphens=True):
     for name, paragraphs in sections.items():
         yield from [(name, 14), None]
         for paragraph in paragraphs:
-            lines = textwrap.wrap(paragraph.text, width, break_on_hyphens=at_hyphens)
+            lines = textwrap.wrap(
+                paragraph.text, width, break_long_words=False, break_on_hyphens=at_hyphens
+            )
             yield from ((line, paragraph.size) for line in lines)
             yield None
 
@@ -107,7 +130,8 @@ def as_pdf(sections, choose):
         y += 1.2 * line[1] if line else 10
         if line:
             pages[-1].append((line[0], y, line[1], 50 + 370 * column))
-    if choose.random() < 0.5:
+    # A header recurs, and is a small part of its page.
+    if len(pages) > 1 and len(pages[-1]) > 2 and choose.random() < 0.7:
         pages = [[("Report", 30, 9), *page, (str(n), 770, 9)] for n, page in enumerate(pages, 1)]
     return pdf(pages, rotate=choose.choice([0, 0, 90, 180, 270]))
 
@@ -124,16 +148,12 @@ FORMATS = {
 }
 
 
-def check_body(name, seed):
-    choose = random.Random(seed)
-    sections = sections_of(choose)
-    text = f" {text_of(name, FORMATS[name](sections, choose))} "
-    body = [one for group in sections.values() for part in group for one in part.sentences]
-    assert [one for one in body if text.count(f" {one} ") != 1] == [], seed
-    assert sorted(body, key=lambda one: text.index(f" {one} ")) == body, seed
-
-
 @pytest.mark.parametrize("name", FORMATS)
-def test_every_sentence_comes_once_and_in_order(name):
+def test_each_word_and_sign_comes_once_and_in_order(name):
     for seed in range(25):
-        check_body(name, seed)
+        choose = random.Random(seed)
+        sections = sections_of(choose)
+        expected = spelt(sections, "{name} ", "{text} ", escape=str)
+        found = text_of(name, FORMATS[name](sections, choose))
+        # No space follows a hyphen that ended a line.
+        assert found.replace("- ", "-").split() == expected.replace("- ", "-").split(), seed

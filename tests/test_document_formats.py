@@ -44,7 +44,13 @@ def test_a_sites_page_is_its_article():
         <article><p>3 May 2031</p><h1>Bridge reopens</h1>{cited}
         <h2>References</h2><ol><li>Lee, A. (2030). On bridges and their decks.</li></ol></article>
         <div class="comments"><p>I have never liked that bridge, and I never will.</p></div>"""
-    assert text_of("x.html", page) == " ".join(["3 May 2031", *STORY])
+    assert text_of("x.html", page) == " ".join(
+        [
+            "3 May 2031 Bridge reopens",
+            *STORY,
+            "References Lee, A. (2030). On bridges and their decks.",
+        ]
+    )
 
 
 @pytest.mark.parametrize("frame", ["nav", "aside", "footer", "noscript"])
@@ -52,12 +58,6 @@ def test_a_sites_page_is_its_article():
 def test_an_article_inside_a_frame_is_read(frame, menu):
     page = f"{menu}<{frame}>{ARTICLE}</{frame}><footer>All rights reserved.</footer>"
     assert text_of("x.html", page) == " ".join(STORY)
-
-
-def test_a_box_of_facts_follows_the_article():
-    box = "<table><tr><th>Opened<td>1864<tr><th>Length<td>40 m</table>"
-    page = f"<ul>{MENU}</ul><article>{box}{ARTICLE}</article>"
-    assert text_of("x.html", page) == " ".join([*STORY, "Opened 1864 Length 40 m"])
 
 
 def test_a_plain_page_is_read_whole():
@@ -120,6 +120,12 @@ LETTER = word_file(
     f"<w:moveTo>{run('Moved.')}</w:moveTo></w:p>"
 )
 BOX = f"<w:txbxContent><w:p>{run('In a box.')}</w:p></w:txbxContent>"
+EQUATION = (
+    f"{run('2')}<w:f><w:num>{run('1')}</w:num><w:den>{run('3')}</w:den></w:f>{run(' = ')}"
+    f"<w:rad><w:deg/><w:e>{run('x+1')}</w:e></w:rad>{run(' - ')}"
+    f"<w:d><w:e>{run('a+b')}</w:e></w:d><w:sup>{run('2')}</w:sup>{run(' + ')}"
+    f'<w:d><w:dPr><w:begChr w:val="|"/><w:endChr w:val="|"/></w:dPr><w:e>{run("y")}</w:e></w:d>'
+)
 ROLLING = ["Today we mend a", "very", "very", "small hole."]
 
 
@@ -180,21 +186,76 @@ DOCUMENTS = {
         ),
         "We met. We left.",
     ),
-    "clauses.docx": (
+    "styles.docx": (
         word_file(
             "".join(
-                f'<w:p><w:pPr><w:pStyle w:val="Heading2"/></w:pPr>{run(text)}</w:p>'
-                for text in ("Payment", "We may stop if:", "you are late; or", "you do not pay.")
+                f'<w:p><w:pPr><w:pStyle w:val="{style}"/></w:pPr>{run(style)}</w:p>'
+                for style in ("Title", "TOC1", "Heading2", "Caption", "Bibliography")
             )
         ),
-        "We may stop if: you are late; or you do not pay.",
+        "Heading2 Bibliography",
+    ),
+    "equation.docx": (word_file(f"<w:p>{EQUATION}</w:p>"), "2 1/3 = √(x+1) - (a+b)^2 + |y|"),
+    "lowered.rtf": (r"{\rtf1 log{\sub 2}8 of H\sub 2\nosupersub O}", "log_2 8 of H2O"),
+    "reference.docx": (
+        word_file(f"<w:p>{run('Reference')}</w:p><w:p>{run('In March, 2015, she left.')}</w:p>"),
+        "Reference In March, 2015, she left.",
+    ),
+    "reference.html": (
+        "<p>Reference:<p>Order 5512 ended in June, 2023, and you owe us.",
+        "Reference: Order 5512 ended in June, 2023, and you owe us.",
+    ),
+    "tickets.html": (
+        "<table><tr><th>Reference<tr><td>Server B is lost, see https://wiki.example/b</table>",
+        "Reference Server B is lost, see https://wiki.example/b",
+    ),
+    "heading.html": (
+        "<title>Shop</title><h1>Recall</h1><h2>Do not eat</h2><ul><li>Batch 14</ul>",
+        "Recall Do not eat Batch 14",
+    ),
+    "after.html": ("<html><body>Hello,</body></html><p>It is off.", "Hello, It is off."),
+    "two.html": ("<html><body>Monday</body></html><html>Tuesday</html>", "Monday Tuesday"),
+    "control.html": ("<p>One\ftwo\x01&#2;<sup>2</sup>\x1b[0m", "One two^2"),
+    "math.html": (
+        "<math><msqrt><mn>16</mn></msqrt></math>, 1<sup>1</sup>/<sub>2</sub>, 2<sup>n+1</sup>, "
+        "log<sub>2</sub>8, $19<sup>99</sup>, 80 sq. m.<sup>2</sup>, <math><mn>2</mn>"
+        "<mfrac><mn>1</mn><mn>2</mn></mfrac></math>",
+        "√16, 1 1/2, 2^(n+1), log_2 8, $19^99, 80 sq. m.^2, 2 1/2",
+    ),
+    "nested.html": (
+        "<math><mfrac><msqrt><mi>x</mi><mo>+</mo><mn>1</mn></msqrt>"
+        "<msup><mi>a</mi><mrow><mn>2</mn><mi>n</mi></mrow></msup></mfrac></math>",
+        "(√(x+1))/(a^(2n))",
+    ),
+    "rule.md": (
+        "---\nWarning: it is shut.\n\nDo not cross.\n\n---\n\nMore.",
+        "Warning: it is shut. Do not cross. More.",
+    ),
+    "colons.md": ("---\nNote: do this: now\n---\nMore.", "Note: do this: now More."),
+    "yaml.md": ("---\ntags:\n- a\nabout: >\n  b\n\n  c\nby: 'd: e'\n---\nMore.", "More."),
+    "toml.md": ('+++\ntitle = "a"\n[more]\nn = 1\n+++\nMore.', "More."),
+    "typed.md": (
+        "    Indented.\n\n- [x] Use `[^1]`, `2*3` or x[[1]].[^1]\n\n42. <https://a.example>",
+        "Indented. [x] Use [^1], 2*3 or x[[1]]. 42. https://a.example",
+    ),
+    "brackets.md": ("[" * 30 + "a [![b](c)](d) [e [f]](g)", "[" * 30 + "a e [f]"),
+    "times.txt": ("We met.\n0:0:5.3 --> 0:0:5.9\nWe left.", "We met. We left."),
+    "times.md": ("We met.\n\n00:01,000 --> 00:02,000\n\nWe left.", "We met. We left."),
+    "hyphen.txt": ("She will re-\nsign, as a hy\xad\nphen.", "She will re-sign, as a hyphen."),
+    "minus.srt": (
+        subtitles(["It fell to", "- 5 degrees [sic]", "42", "1:00 --> 2:00 lunch", "a\n\nNOTE b"]),
+        "It fell to - 5 degrees [sic] 42 1:00 --> 2:00 lunch a NOTE b",
+    ),
+    "again.srt": (
+        subtitles(["Al: go", "Al: go", "No way.", "No way.\nI stay."]),
+        "Al: go Al: go No way. No way. I stay.",
     ),
     "linked.html": ("<p>See <a href=x>10<sup>6</sup> cells</a>.", "See 10^6 cells."),
     "unknown.txt": ("\uf0a7 Give 5 \uf06dg.", "Give 5 \ufffdg."),
     "pre.html": ("<pre>We met.</pre><pre><code>x = 1</code></pre>", "We met."),
     "unclosed.html": (
         "<nav><div><a href=/>Home</a></nav><p>We met on Monday.",
-        "We met on Monday.",
+        "Home We met on Monday.",
     ),
     "wrapped.html": (
         "<p>A well-\nknown dose for those\n&gt; 65.",
@@ -202,14 +263,14 @@ DOCUMENTS = {
     ),
     "prices.md": ("- A is $$ and good.\n- B is $$\n\n$$\nx = 1\n$$", "A is $$ and good. B is $$"),
     "numbers.md": ("Cut 2*3*4 cm.\n\n1986. It shut.", "Cut 2*3*4 cm. 1986. It shut."),
-    "referee.md": (
+    "reference.md": (
         "# References\n\nDr. Ann Lee taught her from May 4, 2015.\n\nLee, A. (2030). On decks.",
-        "Dr. Ann Lee taught her from May 4, 2015.",
+        "References Dr. Ann Lee taught her from May 4, 2015. Lee, A. (2030). On decks.",
     ),
     "tabs.vtt": ("WEBVTT\n\n1\t\n00:01.000\t-->\t00:02.000\nWe met.\n", "We met."),
     "less.srt": (
         subtitles(["If x <y then stop.", "No.", "No.", "42", "{\\an8}<i>Go</i> [Music]"]),
-        "If x <y then stop. No. No. 42 Go",
+        "If x <y then stop. No. No. 42 Go [Music]",
     ),
     "rolling.srt": (
         subtitles(f"{a}\n{b}" for a, b in zip(["", *ROLLING], ROLLING)),
@@ -270,7 +331,7 @@ def test_a_pdf_loses_its_headers_and_keeps_the_same_words_in_its_body():
             "Annual Review",
             "of the trust.",
         ],
-        ["The fuel pontoon is the next job, and its piles are rot-", "ten below the waterline."],
+        ["The fuel pontoon is the next job, and its rotten piles are rot-", "ten to the core."],
         ["The trustees will meet again in February."],
     ]
     pages = []
@@ -286,37 +347,57 @@ def test_a_pdf_loses_its_headers_and_keeps_the_same_words_in_its_body():
     assert text_of("x.pdf", pdf(chapters)) == " ".join(STORY)
 
 
-@pytest.mark.parametrize("size", [8, 10])
-def test_a_pdf_loses_its_contents_and_references_and_a_footnote_splits_no_sentence(size):
-    first, second = "We set out to measure how a dual-encoder ranks", "passages, and we did."
-    note, caption = "1 We thank the council for its help.", "Figure 1: The deck is shown here."
-    contents = page_of("Contents", "1 What we set out to do . . . . . 2", "2 Results ...... 3")
-    body = [*page_of(STORY[0], first), (note, 700, size)]
-    more = [(caption, 60, 10), *page_of(second, "A dual-", "encoder won.")]
-    references = [("References", 80, 14), *page_of("A. Lee. 2030. Watson is a", "computer system.")]
-    appendix = [("More results", 300, 14), (STORY[3], 330, 10), ("unseen text", 350, 0.1)]
-    found = text_of("x.pdf", pdf([contents, body, more, references + appendix]))
-    after = f"A dual-encoder won. More results {STORY[3]}"
-    assert found == f"{STORY[0]} {first} {second} {note} {caption} {after}"
+def test_a_pdf_loses_its_contents_and_unseen_text_and_keeps_its_references():
+    contents = page_of("1 What we set out to do . . . . . 2", "2 Results ...... 3")
+    references = ["References", "A. Lee. 2030. Watson is a", "computer system."]
+    last = [*page_of(*references), ("unseen text", 350, 0.1)]
+    found = text_of("x.pdf", pdf([contents, page_of(STORY[0]), last]))
+    assert found == " ".join([STORY[0], *references])
 
 
-@pytest.mark.parametrize("footer", ["none", "page", "slide"])
+def test_a_pdfs_sentence_goes_on_in_the_next_column_and_a_heading_stands_alone():
+    first = [("Results", 80, 14), *page_of("We went to ask the mayor of")]
+    second = [("Oslo, who was out that day.", 100, 10, 420), ("We then went home.", 130, 10, 420)]
+    found = read_document(Path(write(Path("x.pdf"), pdf([first + second])))).text
+    sentence = "We went to ask the mayor of Oslo, who was out that day."
+    assert found.split("\n\n") == ["Results", sentence, "We then went home."]
+
+
+@pytest.mark.parametrize("footer", ["none", "page"])
 def test_a_slide_that_is_built_up_gives_each_point_once(footer):
     slides = [["Where it comes from", "- Demand grows", "- Oil"], ["How it ends", "- Rates rise"]]
     slides.append(["What it costs", "- Jobs", "- Never raise rates twice"])
     pages = []
-    for number, (title, *points) in enumerate(slides, 1):
+    for title, *points in slides:
         for shown in range(1, len(points) + 1):
             lines = [(point, 100 + 30 * n, 12 - n) for n, point in enumerate(points[:shown])]
-            label = {"none": "", "page": f"{len(pages) + 1} / 5", "slide": f"{number} / 3"}[footer]
+            label = {"none": "", "page": f"{len(pages) + 1} / 5"}[footer]
             pages.append([(title, 50, 20), *lines, (label, 770, 8)])
     assert text_of("x.pdf", pdf(pages)) == " ".join(sum(slides, []))
 
 
-def test_pages_that_differ_only_in_their_figures_are_kept():
-    pages = [["Invoice for repairs", f"Total due {total}"] for total in (4100, 350, 72)]
-    found = text_of("x.pdf", pdf([page_of(*page) for page in pages]))
-    assert found == " ".join(sum(pages, []))
+SHORT_PAGES = {
+    "figures": [["Invoice for repairs", f"Total due {total}"] for total in (4100, 350, 72)],
+    "letters": [[f"Dear {name},", "Your lease ends.", "Yours, Al."] for name in ("Ann", "Bob")],
+    "results": [["North", "Stores closed: 4", STORY[0]], ["South", "Stores closed: 5", STORY[1]]],
+    "numbered": [[f"Invoice {1001 + n}", STORY[n]] for n in range(3)],
+    "copies": [["Pay by Friday."]] * 3,
+    "numbers": [["1"], ["2"]],
+    "prices": [["Contents", "Soup ...... 4", "Stew ...... 7"]],
+}
+
+
+@pytest.mark.parametrize("top", [40, 80])
+@pytest.mark.parametrize("name", SHORT_PAGES)
+def test_the_body_of_a_short_page_is_no_header(name, top):
+    pages = SHORT_PAGES[name]
+    placed = [[(text, top + 20 * n, 11) for n, text in enumerate(page)] for page in pages]
+    assert text_of("x.pdf", pdf(placed)) == " ".join(sum(pages, []))
+
+
+def test_what_recurs_in_a_margin_stays_if_it_is_most_of_its_page():
+    pages = [[(STORY[0], 30, 10), (name, 200, 10)] for name in ("Ann", "Bob")]
+    assert text_of("x.pdf", pdf(pages)) == f"{STORY[0]} Ann {STORY[0]} Bob"
 
 
 @pytest.mark.parametrize("step", [1, 5])
@@ -331,9 +412,11 @@ def test_line_numbers_go_and_the_numbers_of_the_text_stay(step, x, stored):
     assert text_of("x.pdf", pdf([page])) == text
 
 
-@pytest.mark.parametrize("first", [1, 2019])
-def test_a_column_of_a_table_is_no_line_numbers(first):
-    rows = [(str(first + n), name) for n, name in enumerate(["Oslo", "Bergen", "Bodo", "Alta"])]
+@pytest.mark.parametrize(
+    ("first", "names"), [(1, ["Oslo"] * 14), (2019, ["wet"] * 14), (1, ["egg", "figs", "pears"])]
+)
+def test_a_column_of_a_table_is_no_line_numbers(first, names):
+    rows = [(str(first + n), name) for n, name in enumerate(names)]
     page = []
     for n, (number, name) in enumerate(rows):
         page += [(number, 100 + 12 * n, 10), (name, 100 + 12 * n, 10, 120)]
@@ -347,9 +430,9 @@ def test_a_bitmap_font_is_read_with_its_ligatures():
 
 # Plain, raised and Symbol text by turns, and how it must be read.
 TYPESET = [
-    (["It holds 10", "^6", " litres, since 2019.", "^12"], "It holds 10^6 litres, since 2019."),
+    (["It holds 10", "^6", " litres, since 2019.", "^12"], "It holds 10^6 litres, since 2019.^12"),
     (["Its 1", "^st", " is 10", "^-", "^3", " m", "^2", "."], "Its 1st is 10^-3 m^2."),
-    (["It rose,", "^3,4", " to (x+1)", "^2", " in all."], "It rose, to (x+1)^2 in all."),
+    (["It rose,", "^3,4", " to (x+1)", "^2", " in all."], "It rose,^3,4 to (x+1)^2 in all."),
     (
         ["Give 5 ", "@m", "g, if p ", "@\xa3", " 0.05 ", "@\xb1", " 1."],
         "Give 5 µg, if p ≤ 0.05 ± 1.",
@@ -405,56 +488,26 @@ def test_the_symbol_font_is_read_as_pdfium_reads_it():
     assert normalize("NFKC", in_font(codes, "Symbol")) == normalize("NFKC", theirs)
 
 
-TURNS = [
-    ("Mira Okafor", "Thanks for joining. We start at 10:30"),
-    ("Lindqvist, Tomas (Guest)", "“Two quotes” came."),
-    ("Lindqvist, Tomas (Guest)", "48,000 is the lower."),
-    ("Mira Okafor", "Then I will sign."),
-]
-EXPORTS = {
-    "teams.docx": "{name}   0:{n:02}\n{said}",
-    "old teams.docx": "0:0:{n}.300 --> 0:0:{n}.910\n{name}\n{said}",
-    "otter.txt": "{name}  12:{n:02}\n{said}\n",
-    "zoom.txt": "[{name}] 10:02:{n:02}\n{said}\n",
-    "rev.txt": "{name} (00:{n:02}):\n{said}\n",
-    "inline.md": "**{name}** (00:{n:02}): {said}\n",
-    "brackets.txt": "[00:{n:02}] {name}: {said}",
-    "meet.txt": "00:00:{n:02}\n\n{name}: {said}\n",
-    "teams.vtt": "a1/{n}-0\n00:00:{n:02}.120 --> 00:00:{n:02}.840\n<v {name}>{said}</v>\n",
-    "zoom.vtt": "{n}\n00:00:{n:02}.120 --> 00:00:{n:02}.840\n{name}: {said}\n",
-    "whisper.srt": "{n}\n00:00:{n:02},120 --> 00:00:{n:02},840\n[{name}]: {said}\n",
-}
-
-
-@pytest.mark.parametrize("name", [*EXPORTS, "lines teams.docx", "lines old teams.docx"])
-def test_a_transcript_keeps_its_speakers_and_loses_its_times(name):
-    layout = EXPORTS[name.removeprefix("lines ")]
-    turns = [layout.format(name=who, said=said, n=n) for n, (who, said) in enumerate(TURNS, 4)]
-    content = "WEBVTT\n\n" * name.endswith(".vtt") + "\n".join(turns)
-    if name.endswith(".docx"):
-        paragraphs = content.split("\n") if name.startswith("lines") else turns
-        runs = [run(text.replace("\n", "</w:t><w:br/><w:t>")) for text in paragraphs]
-        content = word_file("".join(f"<w:p>{one}</w:p>" for one in runs))
-    assert read_document(Path(write(Path(name), content))).text.split("\n") == [
-        "Mira Okafor: Thanks for joining. We start at 10:30",
-        "Lindqvist, Tomas (Guest): “Two quotes” came. 48,000 is the lower.",
-        "Mira Okafor: Then I will sign.",
-    ]
+def test_subtitles_have_a_line_for_each_turn():
+    cues = ["<v Al>We start", "<v Al>at 10:30", "<v Jo Lee>Good.", "[Al]: Go\non.", "- No.\n- Yes."]
+    timed = [f"a/{n}\n00:0{n}.1 --> 00:0{n}.9 align:start\n{cue}" for n, cue in enumerate(cues)]
+    path = Path(write(Path("x.vtt"), "\n\n".join(["WEBVTT", *timed])))
+    turns = ["Al: We start at 10:30", "Jo Lee: Good.", "[Al]: Go on.", "- No.", "- Yes."]
+    assert read_document(path).text.split("\n") == turns
 
 
 @pytest.mark.parametrize(
     "text",
     [
-        "09:15 Registration: coffee\n10:00 Keynote: bridges\n12:30 Lunch: soup",
-        "Doors Open 18:30\nBring a ticket.\nMain Act 20:00\nNo cameras.",
-        "John 3:16\nIt is on love.\n\nJohn 11:35\nIt is the shortest.\n\nJohn 1:1\nIt is first.",
-        "Mira Okafor 0:58\nTomas Lindqvist 1:02\nPriya Raman 1:09",
-        "00:15 Pump: stopped\n03:40 Valve: opened",
-        "[08:15] Temp: 38.5\n[09:15] Pulse: 80\n[12:15] Temp: 39.5\n[13:15] Pulse: 99",
-        "Winning Time 0:58\nIt was a record.",
+        "Morphine (08:00): 5 mg.\nMorphine (12:00): 5 mg.\nInsulin (13:00): 4 units.",
+        "00:05:10 Alarm: pump 2 is low.\n00:47:31 Operator: restarted it.",
+        "Mira Okafor  0:04\nThanks.\n\nMira Okafor  0:09\nBye.\nMira stopped transcription",
+        "Plan\n\n9:00 --> 10:30 Budget vote\n\nLunch.",
+        ">$5,000 needs the director.\n\n<$5,000 does not.\n\n>.05 is no result.",
+        "WebVTT is a format.",
     ],
 )
-def test_what_is_no_transcript_keeps_its_times(text):
+def test_in_plain_text_only_white_space_changes(text):
     assert text_of("x.txt", text) == " ".join(text.split())
 
 
@@ -490,8 +543,8 @@ def test_one_file_never_stops_a_folder(runs, monkeypatch, capsys):
 
 
 def test_text_prints_what_a_model_gets(capsys):
-    main(["text", write(Path("x.md"), "# No\nIt **rained**\nhard.\x1b\n\nIt hailed.")])
-    assert capsys.readouterr().out == "It rained hard.\n\nIt hailed.\n"
+    main(["text", write(Path("x.md"), "# Rain\nIt **rained**\nhard.\x1b\n\nIt hailed.")])
+    assert capsys.readouterr().out == "Rain\n\nIt rained hard.\n\nIt hailed.\n"
     main(["text", write(Path("x.csv"), "text,summary\nIt rained.\x1b[0m,a\n")])
     assert capsys.readouterr().out == "It rained.\ufffd\n\n"
     assert "does not exist" in error_of(main, "text", "absent.pdf")

@@ -50,20 +50,20 @@ CAFE = "The café opens on Sundays. It has room."
 DOCUMENTS = {
     "a.html": """<!DOCTYPE html><meta charset="cp1252"><title>No</title>
         <style>p {}</style><script>no()</script>
-        <nav>Home</nav><h1>News</h1><!-- no --><p>The caf&eacute; opens
+        <nav>Home</nav><!-- no --><p>The caf&eacute; opens
         on <b>Sun</b>days.</p><table><tr><td>It has room.</td></tr></table>""",
     "b.HTM": f'<meta charset="cp1252"><p>{CAFE}'.encode("cp1252"),
     "c.rtf": r"{\rtf1\ansi{\fonttbl{\f0 Times;}}\f0 The caf\'e9 opens on {\b Sundays}."
     r"\par It has room.\par}",
     "d.docx": word_file(
-        '<w:p><w:pPr><w:pStyle w:val="Heading1"/></w:pPr><w:r><w:t>News</w:t></w:r></w:p>'
+        '<w:p><w:pPr><w:pStyle w:val="Title"/></w:pPr><w:r><w:t>News</w:t></w:r></w:p>'
         f"<w:p><w:r><w:t>{CAFE}</w:t></w:r></w:p>"
     ),
     "e.pdf": pdf_file("The café opens", "on Sundays. It has room."),
     "f.srt": "1\r\n0:01 --> 0:03\r\nThe café <i>opens</i>\r\n\r\n"
     "2\r\n0:04 --> 0:06\r\non Sundays. It has room.",
     "g.vtt": f"WEBVTT\n\nNOTE no\n\n00:01.200 --> 00:03.900\n<c.white>{CAFE}\n",
-    "h.md": "---\ntitle: No\n---\n# News\n\nThe **café** opens\non [Sundays](x).\n\nIt has room.\n",
+    "h.md": "---\ntitle: No\n---\nThe **café** opens\non [Sundays](x).\n\nIt has room.\n",
 }
 
 

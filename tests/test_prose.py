@@ -29,7 +29,7 @@ title: Notes of 2031
 The [Tarn Valley Railway](https://example.org/Places?rev=48213) opened in **1874**.[^1]
 Its _chief_ <!-- Draft 7 -->
 engineer<img alt="Route Map"> studied **osmosis** &amp; `salt`, ~~not Latin~~ at
-<https://example.org/2207>home.
+<https://example.org/2207> home.
 
 ![Map](Figure_03.png "Route Map")
 
@@ -63,13 +63,14 @@ def answers(text, terms=()):
 def test_markdown_is_its_prose_and_bold_terms_are_answers():
     text, terms = markdown_prose(PAGE)
     assert text.split("\n\n") == [
+        "Rivers of Norland",
         (
             "The Tarn Valley Railway opened in 1874. Its chief engineer studied "
-            "osmosis & salt, at home."
+            "osmosis & salt, at https://example.org/2207 home."
         ),
-        *("Port", "9", "Ellery", "8"),
-        "Note: the ferry left Port Ellery",
-        "Saint Oren",
+        *("Port", "9", "Ellery", "8", "Ports"),
+        "12. Note: the ferry left Port Ellery\n13. Saint Oren",
+        "Logo",
         "It sank.",
     ]
     assert answers(text, terms) == ["Tarn Valley Railway", "1874", "osmosis", "Port Ellery"]
@@ -83,8 +84,8 @@ def test_markdown_is_its_prose_and_bold_terms_are_answers():
     ("text", "expected"),
     [
         (
-            "water treat-\nment at Aber-\r\ngavenny, a hy\xad\nphen",
-            "water treatment at Abergavenny, a hyphen",
+            "Treatment, treat- \r\n  ment, re-\nsign, 1-\n2 and 12",
+            "Treatment, treatment, re-sign, 1-2 and 12",
         ),
         (
             "Anglo-\nSaxon, 1914-\n18, pre-\nand post-war -\nyes",
@@ -95,12 +96,12 @@ def test_markdown_is_its_prose_and_bold_terms_are_answers():
             "a 29-year-old with state-of-the-art care, if p is > 0.05",
         ),
         (
-            "a co-op, a co-\nop, long-\nterm, a long term, in-\nto, in to, into",
-            "a co-op, a co-op, long-term, a long term, into, in to, into",
+            "a coop, a co-op, a co-\nop, long-\nterm, a long term, in-\nto, in to, into",
+            "a coop, a co-op, a co-op, long-term, a long term, into, in to, into",
         ),
         (
-            "> > It failed on\n>> Sunday\n> Buy\n>one\nYes, if\n>50% pay",
-            "It failed on Sunday\nBuy one\nYes, if >50% pay",
+            ">> It failed.\n> Buy one.\n\nYes, if\n>50% pay",
+            ">> It failed.\n> Buy one.\n\nYes, if >50% pay",
         ),
         (
             "Mara: is the van\nbooked\nDr. Lee (chair): no\njo: ok",
@@ -111,8 +112,8 @@ def test_markdown_is_its_prose_and_bold_terms_are_answers():
             "[09:15] Mara: hi\n[09:16] #Person2#: hello",
         ),
         (
-            "in the words of\nSmith: buy the\nfollowing: a van",
-            "in the words of Smith: buy the following: a van",
+            "buy the\nfollowing: a van\n\nType: O-\nName: Al",
+            "buy the following: a van\n\nType: O-\nName: Al",
         ),
         (
             "Rivers of Norland\nThe longest river is the Aske.\n- a\nb",
@@ -276,7 +277,7 @@ Moreover, the term $K = 7$ fell in 1874. $$ Z = 99 Q $$ Unfortunately, we lost i
     assert "42" not in markdown_prose(notes)[0]
 
 
-@pytest.mark.parametrize("mark", ["12", "3,4", "¹²", "”7"])
+@pytest.mark.parametrize("mark", ["12", "3,4", "¹²", "^12", "^(1–3)", "”7"])
 def test_a_footnotes_number_ends_its_sentence(mark):
     sentences = [
         f"Prices rose sharply.{mark}",

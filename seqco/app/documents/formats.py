@@ -3,7 +3,6 @@
 import re
 import unicodedata
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 
 from seqco.app.documents.blocks import Prose
@@ -12,15 +11,15 @@ from seqco.app.documents.markdown import read_markdown
 from seqco.app.documents.pdf import read_pdf
 from seqco.app.documents.rtf import read_rtf
 from seqco.app.documents.subtitles import read_subtitles
-from seqco.app.documents.transcripts import prose_or_turns
 from seqco.app.documents.web import read_web_page
 from seqco.app.documents.word import read_word
+from seqco.app.documents.wrapped import plain_prose
 from seqco.common.errors import UserError, check, explain, notice
 from seqco.common.reading.examples import Example
 from seqco.common.reading.kinds import kind_of, suffix_of
 from seqco.common.reading.lines import MAX_RECORD, TextFile
 
-READERS: dict[str, Callable[[TextFile], Prose]] = {
+READERS = {
     ".md": read_markdown,
     ".markdown": read_markdown,
     ".html": read_web_page,
@@ -49,7 +48,7 @@ MARKUP = re.compile(
     r"""\s* (?: <!doctype[ ]html | <html
               | \{\\rtf
               | %PDF-
-              | WEBVTT
+              | (?-i: WEBVTT )
               | \d+ \s+ \d+:\d\d:\d\d,\d+ [ ] --> )  # SRT
     """,
     re.VERBOSE | re.IGNORECASE,
@@ -81,7 +80,7 @@ def read_document(path: Path, encoding: str | None = None) -> Prose:
 def read_plain(file: TextFile) -> Prose:
     text = text_of(file)
     check_no_markup(text, str(file))
-    return Prose(prose_or_turns(text))
+    return Prose(plain_prose(text))
 
 
 def cleaned(text: str) -> str:

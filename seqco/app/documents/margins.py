@@ -1,31 +1,26 @@
 """From the spans on a PDF's pages to its lines, without what is printed around the text.
 
-Each rule needs a pattern that holds over the document, and none judges a line by its looks.
+A PDF has no markup, so each rule goes by where a line stands, and by what recurs there.
 """
 
 from bisect import bisect
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain, pairwise
 from typing import NamedTuple
 
 import regex
 
-from seqco.app.documents.typesetting import raised, with_powers
-
 LINE_NUMBER = regex.compile(r"\s*(?:(?!19|20)\d{4}|\d{1,3})\s*")  # and no year
-# A number that may be the page's is in a short line, and is no part of a sentence.
-PAGE_NUMBER = regex.compile(
-    r"""(?<!\d) \d{1,6}+ (?<= ^ .{1,200} ) (?= .{0,200} $ )
-        (?= [ ]? \t | .* $ (?<![.!?]) | .* $ (?<= (?: © | \d[ ]of[ ]\d ) .* ) )
-    """,
-    regex.VERBOSE,
-)
+FEWEST_NUMBERED = 10  # lines. Fewer are a list
+MARGIN = 66  # points from the top or the bottom. Word starts the body at 72
+# TeX leaves wider margins. A number there stands alone, or across a wide gap from the header.
+WIDE_MARGIN = 160
+NUMBER_APART = regex.compile(r"^\d+ ?(?:\t|$)|\t\d+$")
+PAGE_NUMBER = regex.compile(r"(?<!\d)\d{1,6}+(?!\d)(?<=^.{1,200})(?=.{0,200}$)")  # in a short line
 # A header may name its chapter, across a wide gap from the page's number.
-BESIDE_NUMBER = regex.compile(r"^[^\t]*\t(?=\n-?\d+$)|(?<=^\n-?\d+) ?\t[^\t]*$")
-CONTENTS = regex.compile(r"(?:table of )?contents|list of (?:figures|tables)", regex.IGNORECASE)
-LEADS_TO_PAGE = regex.compile(r"(?:\t|(?:[.·…_] ?){4})\s*(?:\d+|[ivxl]+)$")  # "Results . . . . 7"
-LONGEST_ENTRY = 3  # lines, in a table of contents
+BESIDE_NUMBER = regex.compile(r"^[^\t]*\t(?=\n-?\d{1,2}$)|(?<=^\n-?\d{1,2}) ?\t[^\t]*$")
+LEADS_TO_PAGE = regex.compile(r"(?:[.·…] ?){4}\s{0,3}(\d{1,4})$")  # "Results . . . . 7"
 
 
 class Line(NamedTuple):
@@ -33,22 +28,28 @@ class Line(NamedTuple):
 
     text: str
     page: int  # from 1
-    left: float  # in points, as are the next three, on the page as it is turned to be read
+    left: float  # in points, as are the next four, on the page as it is turned to be read
     right: float
     y: float  # of its baseline, downwards
+    edge: float  # from its baseline to the page's top or bottom, whichever is nearer
     size: float  # of its type
     angle: int  # in degrees
 
 
 Page = list[Line]
+Key = tuple[str, int]  # a line's text and its height, by which it is known on another page
 
 
 def body_lines(spans: Sequence[Page]) -> list[Line]:
-    numbers = line_numbers(list(chain.from_iterable(spans)))
+    numbers = line_numbers(list(chain(*spans)))
     pages = [lines_of(span for span in page if span not in numbers) for page in spans]
     pages = [page for page, after in pairwise([*pages, []]) if not is_step_towards(page, after)]
-    running = headers_and_footers(pages)
-    return without_contents(line for line in chain.from_iterable(pages) if line not in running)
+    recurring = recurring_keys(pages)
+    lines = []
+    for page in pages:
+        left_out = headers_and_footers(page, recurring) | contents(page, len(spans))
+        lines += [line for line in page if line not in left_out]
+    return lines
 
 
 def line_numbers(spans: Sequence[Line]) -> set[Line]:
@@ -63,11 +64,13 @@ def line_numbers(spans: Sequence[Line]) -> set[Line]:
         if LINE_NUMBER.fullmatch(span.text) and crossing <= rows / 10:
             numbers.append(span)
 
-    steps = Counter(int(after.text) - int(span.text) for span, after in pairwise(numbers))
-    step = max(1, 5, 10, key=steps.__getitem__)
-    counts_lines = steps[step] > len(numbers) / 2 and step * len(numbers) > rows / 2
-    is_wrapped = any(regex.match(r"\s*\p{Ll}", span.text) for span in texts)
-    return set(numbers) if counts_lines and is_wrapped else set()
+    # The rows of a table or a list are numbered too, but they do not go on with a sentence.
+    wrapped = sum(span.text.lstrip()[0].islower() for span in texts)
+    for step in (1, 5, 10):
+        pairs = [(a, b) for a, b in pairwise(numbers) if int(b.text) - int(a.text) == step]
+        if wrapped > rows / 4 and step * len(pairs) >= max(FEWEST_NUMBERED, rows / 2):
+            return set().union(*pairs)
+    return set()
 
 
 def lines_of(spans: Iterable[Line]) -> Page:
@@ -77,8 +80,7 @@ def lines_of(spans: Iterable[Line]) -> Page:
             lines[-1] = joined(lines[-1], span)
         else:
             lines.append(span)
-    lines = [line._replace(text=with_powers(line.text).strip()) for line in lines]
-    return [line for line in lines if line.text]
+    return [line._replace(text=line.text.strip()) for line in lines]
 
 
 def joined(line: Line, span: Line) -> Line:
@@ -86,8 +88,10 @@ def joined(line: Line, span: Line) -> Line:
     rise = (line.y - span.y) / line.size
     is_after_mark = rise < -0.2 and span.size > line.size  # such as a footnote's number
     text = span.text.lstrip()
-    if rise > 0.2 and gap < 1:
-        text = raised(text)
+    if rise > 0.2:  # typesetting.py has the meaning of these marks
+        text = f"⸌{text}⸍"
+    elif rise < -0.1 and span.size < line.size:
+        text = f"⸜{text}⸝"
     if abs(gap) > 2:
         text = "\t" + text
     # pdfium breaks a line at raised text too, so a line break alone is no space.
@@ -97,56 +101,51 @@ def joined(line: Line, span: Line) -> Line:
     return main._replace(text=line.text + text, left=line.left, right=max(line.right, span.right))
 
 
-def keys_of(line: Line, page: int) -> set[str]:
-    """Its text, and the same with a number's distance from the page's in place of that number."""
-    keys = {line.text}
-    for number in PAGE_NUMBER.finditer(line.text):
-        key = f"{line.text[: number.start()]}\n{int(number[0]) - page}{line.text[number.end() :]}"
-        keys.add(BESIDE_NUMBER.sub("\t", key))
-    return keys
+def is_in_margin(line: Line) -> bool:
+    return line.edge < (WIDE_MARGIN if NUMBER_APART.search(line.text) else MARGIN)
+
+
+def keys_of(line: Line) -> set[Key]:
+    """In a margin, a number may be the page's. Its distance from that is the same on each page."""
+    texts = {line.text}
+    if is_in_margin(line):
+        for number in PAGE_NUMBER.finditer(line.text):
+            distance = int(number[0]) - line.page
+            text = f"{line.text[: number.start()]}\n{distance}{line.text[number.end() :]}"
+            texts.add(BESIDE_NUMBER.sub("\t", text))
+    return {(text, round(line.y / 10)) for text in texts}
 
 
 def is_step_towards(page: Page, after: Page) -> bool:
     """A slide that shows one point after another is a run of pages, and its last has them all."""
-    later = {key for line in after for key in keys_of(line, line.page)}
-    return all(keys_of(line, line.page) & later for line in page)
+    later = {key for line in after for key in keys_of(line)}
+    return len(page) < len(after) and all(keys_of(line) & later for line in page)
 
 
-def headers_and_footers(pages: Sequence[Page]) -> set[Line]:
-    """Lines at a page's edge that are in one place on most pages, or on most left or right ones."""
-    running = set()
-    lines_with = defaultdict(set)
-    for slide, page in enumerate(pages, start=1):
-        heights = sorted({round(line.y) for line in page})
-        for line in page:
-            # Some decks number their slides, and not their pages.
-            if round(line.y) in heights[:3] + heights[-3:] or line in (page[0], page[-1]):
-                for key in keys_of(line, line.page) | keys_of(line, slide):
-                    lines_with[key, round(line.y / 10)].add(line)
-                if line.text == str(line.page):
-                    running.add(line)
-
-    for lines in lines_with.values():
-        numbers = {line.page for line in lines}
-        is_one_sided = len({number % 2 for number in numbers}) == 1
-        if len(numbers) > max(1, len(pages) / (3 if is_one_sided else 2)):
-            running |= lines
-    in_paragraphs = set()  # a line of the body may recur by chance
-    for line, after in pairwise(chain.from_iterable(pages)):
-        if 0 < after.y - line.y < 1.5 * line.size and not running >= {line, after}:
-            in_paragraphs |= {line, after}
-    return running - in_paragraphs
+def recurring_keys(pages: Sequence[Page]) -> set[Key]:
+    """What is in a margin of over a third of the pages. Left and right ones may differ."""
+    lines = filter(is_in_margin, chain(*pages))
+    counts = Counter(key for line in lines for key in keys_of(line))
+    return {key for key in counts if counts[key] > max(1, len(pages) / 3)}
 
 
-def without_contents(lines: Iterable[Line]) -> list[Line]:
-    """Without the heading of a table of contents, and the entries that follow it."""
-    kept = []
-    since_entry = LONGEST_ENTRY  # lines since that heading or the last entry
-    for line in lines:
-        is_entry = since_entry < LONGEST_ENTRY and LEADS_TO_PAGE.search(line.text)
-        if is_entry or CONTENTS.fullmatch(line.text):
-            since_entry = 0
-        else:
-            since_entry += 1
-            kept.append(line)
-    return kept
+def headers_and_footers(page: Page, recurring: set[Key]) -> set[Line]:
+    """A header stands clear of the body, above or below it, and is a small part of its page."""
+    found = {line for line in page if keys_of(line) & recurring}
+    heights = [line.y for line in page if line not in found and line.angle == page[0].angle]
+    top = min(heights, default=0)
+    bottom = max(heights, default=0)
+    found = {line for line in found if max(top - line.y, line.y - bottom) > 2 * line.size}
+    return found if length_of(found) < length_of(page) / 2 else set()
+
+
+def length_of(lines: Iterable[Line]) -> int:
+    return sum(len(line.text) for line in lines)
+
+
+def contents(page: Page, last_page: int) -> set[Line]:
+    """Lines whose dots lead, in order, to pages that the document has. Prices or amounts do not."""
+    entries = {line: int(end[1]) for line in page if (end := LEADS_TO_PAGE.search(line.text))}
+    targets = list(entries.values())
+    is_contents = len(targets) > 1 and targets == sorted(targets) and targets[-1] <= last_page
+    return set(entries) if is_contents else set()

@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-import regex
-
-from seqco.app.documents.blocks import Block, Prose, prose_of
+from seqco.app.documents.blocks import Prose, prose_of
 from seqco.app.documents.limits import MAX_BINARY, bytes_of, check_size
 from seqco.app.documents.margins import Line, body_lines
-from seqco.app.documents.paragraphs import paragraph_texts
+from seqco.app.documents.paragraphs import running_text
 from seqco.app.documents.typesetting import in_font
+from seqco.app.documents.wrapped import mended
 from seqco.common.errors import check, optional
 from seqco.common.reading.lines import MAX_RECORD, TextFile
 
@@ -46,7 +45,7 @@ def read_pdf(file: TextFile) -> Prose:
             pages.append(list(spans_of(text_page, number)))
             page.close()
     check(any(pages), f"{file} has no text; if it is a scan, run OCR on it first")
-    return prose_of(Block(with_ligatures(text)) for text in paragraph_texts(body_lines(pages)))
+    return prose_of(mended(running_text(body_lines(pages))))
 
 
 def spans_of(text_page: Any, number: int) -> Iterator[Line]:
@@ -88,11 +87,12 @@ def placed(text: str, number: int, text_page: Any, indices: list[int]) -> Iterat
     end = complex(right, last_top) / direction
     origin = complex(matrix.e, matrix.f) / direction
     page_left, page_bottom, page_right, page_top = text_page.page.get_bbox()
-    is_on_page = (
-        page_left <= right and left <= page_right and page_bottom - size < bottom < page_top
-    )
+    edge = min(matrix.f - page_bottom, page_top - matrix.f)
+    is_on_page = edge > -size and page_left <= right and left <= page_right
+    if angle % 180:  # it reads sideways
+        edge = min(matrix.e - page_left, page_right - matrix.e)
     if is_on_page and size >= SMALLEST_SEEN and angle % 90 == 0:
-        yield Line(text, number, start.real, end.real, -origin.imag, size, angle)
+        yield Line(text, number, start.real, end.real, -origin.imag, edge, size, angle)
 
 
 def character_at(text_page: Any, index: int) -> str:
@@ -100,7 +100,7 @@ def character_at(text_page: Any, index: int) -> str:
     import pypdfium2.raw as raw
 
     character = chr(raw.FPDFText_GetUnicode(text_page, index))
-    if character.isprintable():
+    if character.isprintable() and character != "↵":
         return character
     if raw.FPDFText_IsHyphen(text_page, index):  # at the end of a line
         return "-"
@@ -109,10 +109,3 @@ def character_at(text_page: Any, index: int) -> str:
     name = ctypes.create_string_buffer(256)
     raw.FPDFText_GetFontInfo(text_page, index, name, len(name), None)
     return in_font(character, name.value.decode("latin-1"))
-
-
-def with_ligatures(text: str) -> str:
-    """macOS loses the meaning of two of TeX's ligatures, as in "e↵ort" and "di?cult"."""
-    text = regex.sub(r"\b[ﬀ-ﬄ]\b", "\ufffd", text)  # alone, such a code is a letter of a formula
-    text = regex.sub(r"(?<=[A-Za-z])↵", "ff", text)
-    return regex.sub(r"(?i)(?<=\b(?:a|o|di|tra|(?:in|co)?(?:e|su)))\ufffd(?=[cnx])", "ffi", text)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import regex
 
-from seqco.app.documents.blocks import Block, Prose, prose_of
+from seqco.app.documents.blocks import Prose, prose_of
 from seqco.app.documents.limits import MAX_BINARY, bytes_of, check_size
-from seqco.app.documents.typesetting import DOWN, UP, in_font
+from seqco.app.documents.typesetting import in_font
 from seqco.common.errors import check, optional
 from seqco.common.reading.lines import MAX_RECORD, TextFile
 
@@ -22,8 +22,10 @@ TOKEN = regex.compile(
 # Each of these holds until its group ends, or it is given 0.
 HIDING = {"v", "deleted", "strike", "striked"}
 SKIPPED_GROUPS = {"fldinst", "pict", "objdata", "themedata", "datastore"}  # a link's address, data
-FOLLOWED = {"f", "super", *HIDING, *SKIPPED_GROUPS}
-ENDS = {"plain": FOLLOWED - SKIPPED_GROUPS, "nosupersub": {"super"}, "sub": {"super"}}
+# The marks around raised and lowered text.
+SHIFTS = {"super": "⸌⸍", "up": "⸌⸍", "sub": "⸜⸝", "dn": "⸜⸝"}
+FOLLOWED = {"f", *SHIFTS, *HIDING, *SKIPPED_GROUPS}
+ENDS = {"plain": FOLLOWED - SKIPPED_GROUPS, "nosupersub": SHIFTS}
 SYMBOL_FONT = regex.compile(
     r"""\\f (\d+) [^;{}]{0,99}? (?: \{ [^{}]{0,99} \} )?  # a font's number and description,
         (?<= \} | \\\w+ ) [ ]? (Symbol|Wingdings) [;{]  # and its whole name
@@ -45,7 +47,7 @@ def read_rtf(file: TextFile) -> Prose:
     visible = "".join(visible_tokens(SYMBOL_FIELD.sub(with_result, source), file))
     check_size(file, len(visible), MAX_RECORD, "bytes besides its pictures")
     text = library.rtf_to_text(visible, errors="replace")
-    return prose_of(Block(paragraph) for paragraph in text.split("\n"))
+    return prose_of(text.replace("\n", "\n\n"))
 
 
 def with_result(field: regex.Match) -> str:
@@ -54,36 +56,46 @@ def with_result(field: regex.Match) -> str:
 
 def visible_tokens(source: str, file: TextFile) -> Iterator[str]:
     fonts = dict(SYMBOL_FONT.findall(source))
+    marks = ""  # those of the raised or lowered text that is open
+    for token, look in tokens_of(source, file):
+        before = marks
+        marks = next((SHIFTS[word] for word in reversed(look) if word in SHIFTS), "")
+        # The font and \uc say how to read later text.
+        if token[0] in "{}" or token["word"] in ("f", "uc"):
+            yield token[0]
+        elif look.keys().isdisjoint(HIDING | SKIPPED_GROUPS):
+            yield spelling_of(token, fonts.get(look.get("f", "0"), ""))
+        if marks != before:
+            yield before[1:] + marks[:1]
+
+
+def tokens_of(source: str, file: TextFile) -> Iterator[tuple[regex.Match, Look]]:
+    """Each token of the document, with the look that holds after it."""
     looks: list[Look] = [{}]  # outside the document, and in each open group
     position = source.index("{\\rtf")
     while token := TOKEN.search(source, position):
         position = token.end()
-        word = "super" if token["word"] == "up" else token["word"]
-        was_raised = "super" in looks[-1]
         if token[0] == "{":
-            looks.append(dict(looks[-1]))
+            looks.append(looks[-1])
         elif token[0] == "}":
             looks.pop()
-        elif word == "bin":  # so many raw bytes follow
+        elif token["word"] == "bin":  # so many raw bytes follow
             position += max(0, int(token["number"] or 0))
-        elif word in ENDS:
-            looks[-1] = {name: looks[-1][name] for name in looks[-1].keys() - ENDS[word]}
-        elif word in FOLLOWED:
-            looks[-1][word] = token["number"]
-            if token["number"] == "0" and word != "f":
-                del looks[-1][word]
-
-        # The font and \uc say how to read later text.
-        if token[0] in "{}" or word in ("f", "uc"):
-            yield token[0]
-        elif looks[-1].keys().isdisjoint(HIDING | SKIPPED_GROUPS):
-            yield spelling_of(token, fonts.get(looks[-1].get("f"), ""))
-        if ("super" in looks[-1]) != was_raised:
-            yield DOWN if was_raised else UP
+        else:
+            looks[-1] = look_after(token["word"], token["number"], looks[-1])
+        yield token, looks[-1]
         if len(looks) == 1:
             break
     is_whole = len(looks) == 1 and "\\par" not in source[position:]
     check(is_whole, f"{file} is cut short or damaged, as its braces do not match; save it again")
+
+
+def look_after(word: str, number: str, look: Look) -> Look:
+    ended = ENDS.get(word, [word])
+    look = {name: look[name] for name in look if name not in ended}
+    if word in FOLLOWED and number != "0":
+        look[word] = number
+    return look
 
 
 def spelling_of(token: regex.Match, symbol_font: str) -> str:

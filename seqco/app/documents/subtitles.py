@@ -1,4 +1,4 @@
-"""Subtitles, in SRT or WebVTT, as what is said, with a line for each speaker's turn."""
+"""Subtitles, in SRT or WebVTT, as the text on the screen, with a line for each speaker's turn."""
 
 import html
 from itertools import pairwise
@@ -7,75 +7,73 @@ import regex
 
 from seqco.app.documents.blocks import Prose
 from seqco.app.documents.limits import text_of
-from seqco.app.documents.transcripts import as_turns
 from seqco.common.reading.lines import TextFile
 
-Cue = list[list[str]]  # the words of each line that is on the screen
+Cue = list[str]  # the lines that are on the screen
 
 CUE_START = regex.compile(
-    r"""(?: ^ \h* \d+ \h* \n       # perhaps the cue's number,
-          | (?<=\n\n) .+ \n )??    #   or after a blank line its name,
-        ^ \h* [\d:.,]+ \h* --> .*  # and then its times
+    r"""(?: ^ \h* \d+ \h* \n                    # perhaps the cue's number,
+          | (?<=\n\n) .+ \n )??                 #   or after a blank line its name,
+        ^ \h* \d+ : [\d:.,]+ \h* -->            # then its times,
+          \h* \d+ : [\d:.,]+
+        (?: \h++ [a-zA-Z]\w*+ : \S++ )*+ \h* $  # and settings such as "align:start"
     """,
     regex.VERBOSE | regex.MULTILINE,
 )
-COMMENT = regex.compile(r"(?<=\n\n)(?:NOTE|STYLE|REGION)\b.*\n(?:.+\n)*")
-WORD_TIME = regex.compile(r"<\d[\d:.]+>")
-VOICE = regex.compile(
-    r"""  <v (?: \. [^\s<>]+ )? \s+ ([^<>]+) >  # <v Mira Okafor>
-        | ^ \[ ([^][\n]{1,40}) \] :             # [Mira Okafor]:
-    """,
-    regex.VERBOSE | regex.MULTILINE,
+# WebVTT's header and comments, each up to a blank line or a cue's times.
+VTT_BLOCK = regex.compile(
+    r"(?: \A WEBVTT | (?<=\n\n) (?:NOTE|STYLE|REGION) (?=\s) ) .* \n (?: (?! .* --> ) .+ \n )*",
+    regex.VERBOSE,
 )
-NOT_SAID = regex.compile(
-    r"""  </? (?: b | i | u | c | v | font | lang | ruby ) (?: [. ] [^<>]* )? >  # a style
-        | <rt> [^<>]* </rt>                                                     # a pronunciation
-        | \{ \\ [^{}]* \}                                                       # a position
-        | \[ [^][\d]{1,40} \] \s* $                                             # [Music]
+VOICE = regex.compile(r"<v(?:\.[^\s<>]++)?\s++([^<>]++)>")  # <v Mira Okafor>
+TAG = regex.compile(
+    r"""  </? (?: b | i | u | c | v | ruby ) (?: \. [^\s<>]* )? >  # a style,
+        | </? (?: font | lang ) (?: [ ] [^<>]* )? >               #   perhaps with values
+        | <rt> [^<>]* </rt>                                       # a pronunciation
+        | < \d+ : [\d:.]+ >                                       # a word's time
+        | \{ \\ [^{}]* \}                                         # a position
+        | (<v [. ] [^<>]* >) (?<= \1 (?: (?! <v[. ] ) . )* \1 )   # a voice that only goes on
     """,
-    regex.VERBOSE | regex.IGNORECASE,
+    regex.VERBOSE | regex.IGNORECASE | regex.DOTALL,
 )
-NEW_TURN = "\0"  # no text file has this character
-SPEAKER = r"\p{Lu}[\w.'’-]*(?:,? [\p{Lu}\d(][\w.'’()-]*){0,4}: "
-TURN_START = regex.compile(rf"^(?:- |>> |(?={SPEAKER}))")
-MOST_LINES = 4  # that rolling captions keep on the screen
+BARE_AMPERSAND = regex.compile(r"&(?!#?\w+;)")  # as in "?a=1&region=2", which has no ®
+# A line break that stands inside a turn. Any other stays.
+INSIDE_TURN = regex.compile(
+    r"""\n (?! - [ ] \D | >> [ ]                  # a mark that another speaker starts,
+             | \[? \p{Lu} [\w.'’-]*               # or a name,
+               (?: ,? [ ] [\p{Lu}\d(] [\w.'’()-]* ){0,4} \]? : \s )
+    """,
+    regex.VERBOSE,
+)
 
 
 def read_subtitles(file: TextFile) -> Prose:
-    text = COMMENT.sub("", text_of(file))
-    _, *bodies = CUE_START.split(text)
-    cues = [cue for cue in map(cue_of, bodies) if cue]
-    rolls = bool(WORD_TIME.search(text)) or is_rolling(cues)
-    words = []
+    text = text_of(file).lstrip()
+    if text.startswith("WEBVTT"):
+        text = VTT_BLOCK.sub("\n", text)
+    bodies = CUE_START.split(TAG.sub("", text))
+    cues = list(filter(None, map(cue_of, bodies)))
+    rolls = is_rolling(cues, has_word_times="><c>" in text)  # as in YouTube's "<00:01.5><c> word"
+    lines = []
     for before, cue in pairwise([[], *cues]):
         repeated = carried_over(before, cue) if rolls else 0
-        words += words_of(cue)[repeated:]
-    return Prose(as_turns(" ".join(words).replace(NEW_TURN, "\n")))
+        lines += cue[repeated:]
+    return Prose(INSIDE_TURN.sub(" ", "\n".join(lines)))
 
 
 def cue_of(body: str) -> Cue:
-    lines = []
-    for line in VOICE.sub(r"\n- \1\2: ", body).split("\n"):
-        said = html.unescape(NOT_SAID.sub("", WORD_TIME.sub("", line)))
-        lines.append(TURN_START.sub(NEW_TURN, said.strip()).split())
-    return [words for words in lines if words]
-
-
-def words_of(cue: Cue) -> list[str]:
-    return [word for line in cue for word in line]
+    text = html.unescape(BARE_AMPERSAND.sub("&amp;", VOICE.sub(r"\n\1: ", body)))
+    return [" ".join(line.split()) for line in text.splitlines() if line.strip()]
 
 
 def carried_over(before: Cue, cue: Cue) -> int:
-    """How many of a cue's first words are the last lines of the cue before it."""
-    words = words_of(cue)
-    for lines in range(MOST_LINES, 0, -1):
-        ending = words_of(before[-lines:])
-        if words[: len(ending)] == ending:
-            return len(ending)
-    return 0
+    """How many of a cue's lines were on the screen already. Rolling captions add one at most."""
+    upper = cue[:-1] or cue
+    return len(upper) if before[-len(upper) :] == upper else 0
 
 
-def is_rolling(cues: list[Cue]) -> bool:
+def is_rolling(cues: list[Cue], has_word_times: bool) -> bool:
     """Rolling captions show each line again above the next. A speaker repeats one only at times."""
-    rolled = sum(cue != before and carried_over(before, cue) >= 2 for before, cue in pairwise(cues))
-    return rolled >= max(1, (len(cues) - 1) / 3)
+    rolled = sum(0 < carried_over(before, cue) < len(cue) for before, cue in pairwise(cues))
+    fewest = 1 if has_word_times else 2
+    return rolled >= max(fewest, len(cues) / 4)

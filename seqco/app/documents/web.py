@@ -1,10 +1,9 @@
 """A web page as its article. A plain page, which has no menus around its text, is read whole."""
 
-import copy
 import logging
 
 from seqco.app.documents import markup
-from seqco.app.documents.blocks import Block, Prose, prose_of
+from seqco.app.documents.blocks import Prose, prose_of
 from seqco.app.documents.limits import bytes_of, check_size
 from seqco.app.documents.markup import Element
 from seqco.common.errors import check, optional
@@ -30,11 +29,9 @@ def read_web_page(file: TextFile) -> Prose:
     markup.as_shown(page)
     terms = markup.bold_terms(page)
     is_part_of_site = len(page.xpath(MENU_LINKS)) >= FEWEST_MENU_LINKS
-    frames = true_frames(page)
-    blocks = article_of(copy.deepcopy(page), file) if is_part_of_site else []
-    for frame in frames:
-        frame.clear(keep_tail=True)
-    return prose_of(blocks or markup.blocks_of(page), terms)
+    empty_frames(page)
+    article = article_of(page, file) if is_part_of_site else ""
+    return prose_of(article or markup.text_in(page), terms)
 
 
 def decode(file: TextFile) -> str:
@@ -49,16 +46,14 @@ def decode(file: TextFile) -> str:
     return text.removeprefix("\ufeff")
 
 
-def true_frames(page: Element) -> list[Element]:
-    """They lose their menus. One with most of the page's text holds the article, so is no frame."""
+def empty_frames(page: Element) -> None:
+    """One with most of the page's text holds the article, so is no frame."""
     whole = size_of(page)
-    frames = page.xpath(FRAMES)
-    for frame in frames:
-        for link in frame.xpath(f"{MENU_LINKS}[not(ancestor::p)]"):
-            link.clear(keep_tail=True)
+    for frame in page.xpath(FRAMES):
         if size_of(frame) > whole / 2:
             frame.tag = "div"
-    return [frame for frame in frames if frame.tag != "div"]
+        else:
+            frame.clear(keep_tail=True)
 
 
 def size_of(element: Element) -> int:
@@ -66,7 +61,7 @@ def size_of(element: Element) -> int:
     return sum(len(text.strip()) for text in element.xpath(".//text()[not(ancestor::a)]"))
 
 
-def article_of(page: Element, file: TextFile) -> list[Block]:
+def article_of(page: Element, file: TextFile) -> str:
     trafilatura = optional("trafilatura", f"reading {file}")
     logging.getLogger("trafilatura").setLevel(logging.CRITICAL)
     # trafilatura loses the space beside an inline tag here and there, so it gets none.
@@ -74,8 +69,4 @@ def article_of(page: Element, file: TextFile) -> list[Block]:
     for section in page.xpath(SECTIONS):
         del section.attrib["id"]
     found = trafilatura.extract(page, include_comments=False, output_format="html")
-    article = markup.parse(found or "", file)
-    # A box of facts stands beside the first paragraph. A summary should not start with it.
-    for table in article.xpath("body/p[1]/preceding-sibling::table"):
-        table.getparent().append(table)
-    return markup.blocks_of(article)
+    return markup.text_in(markup.parse(found or "", file)).strip()

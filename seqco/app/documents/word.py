@@ -8,10 +8,10 @@ import io
 import re
 import zipfile
 
-from seqco.app.documents.blocks import Block, Prose, prose_of
+from seqco.app.documents.blocks import Prose, prose_of
 from seqco.app.documents.limits import MAX_BINARY, bytes_of, check_size
 from seqco.app.documents.markup import Element
-from seqco.app.documents.typesetting import in_font, raised
+from seqco.app.documents.typesetting import in_font
 from seqco.common.errors import optional
 from seqco.common.reading.lines import TextFile
 
@@ -25,8 +25,20 @@ UNSEEN = """//*[self::del or self::moveFrom or self::Fallback or self::rt
     or self::sdt and sdtPr/showingPlcHdr[not(@val = '0' or @val = 'false')]]"""
 HIDING = ("vanish", "strike", "dstrike")
 CHARACTERS = {"tab": " ", "ptab": " ", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
-HEADING_STYLE = re.compile(r"heading ?\d|title|subtitle|toc ?heading")
-NO_PROSE_STYLE = re.compile(r"toc ?\d|caption|table of figures|bibliography|index ?\d")
+NO_PROSE_STYLE = re.compile(r"title|toc ?\d|caption|table of figures|index ?\d")
+SHIFTS = {"superscript": "⸌{}⸍", "subscript": "⸜{}⸝"}
+# The signs that Word draws before and after each part of an equation.
+SIGNS = {
+    "//sup": "⸌{}⸍",
+    "//sub": "⸜{}⸝",
+    "//num": "⸂{}⸃/",
+    "//den": "⸂{}⸃",
+    "//e[parent::rad]": "√⸂{}⸃",
+    "//deg[r]": "(root {})",
+    "//d": "({})",
+    "//nary": "∫{}",
+    "//e[position() > 1 or parent::mr or parent::func]": " {}",  # in a list, a matrix or "sin x"
+}
 
 
 def read_word(file: TextFile) -> Prose:
@@ -37,13 +49,14 @@ def read_word(file: TextFile) -> Prose:
     styles = {style.get("styleId"): style for style in sheet.iter("style")}
     for element in reversed(body.xpath(UNSEEN)):
         element.clear()
+    spell_equations(body)
 
     blocks = []
     bold = []  # with a line break for each run that is not. Word may cut a phrase into several
     # From the end, so that a text box is read and emptied before the paragraph that holds it.
-    for paragraph in reversed(list(body.iter("p"))):
+    for paragraph in reversed(body.findall(".//p")):
         identifier = value_of(paragraph, "pPr/pStyle")
-        style = styles.get(identifier, paragraph)
+        style = styles.get(identifier, body)  # the root, which states no look
         # A style's id is in the writer's language, and its name is in English.
         name = (value_of(style, "name") or identifier).lower()
         texts = []
@@ -52,10 +65,10 @@ def read_word(file: TextFile) -> Prose:
             if look.keys().isdisjoint(HIDING) and not NO_PROSE_STYLE.fullmatch(name):
                 texts.append(text_of(run, look))
                 bold.append(texts[-1] if "b" in look else "\n")
-        blocks.append(Block("".join(texts), bool(HEADING_STYLE.fullmatch(name))))
+        blocks.append("".join(texts))
         bold.append("\n")
         paragraph.clear()
-    return prose_of(reversed(blocks), re.findall(r"\S.*", "".join(bold)))
+    return prose_of("\n\n".join(reversed(blocks)), re.findall(r"\S.*", "".join(bold)))
 
 
 def read_part(archive: zipfile.ZipFile, name: str, file: TextFile) -> Element:
@@ -73,6 +86,17 @@ def read_part(archive: zipfile.ZipFile, name: str, file: TextFile) -> Element:
     return root
 
 
+def spell_equations(body: Element) -> None:
+    """Give each part a run for each of its signs. Brackets and sums may name their own."""
+    for path, signs in SIGNS.items():
+        before, after = signs.split("{}")
+        for part in body.xpath(path):
+            first = value_of(part, "dPr/begChr") or value_of(part, "naryPr/chr") or before
+            last = value_of(part, "dPr/endChr") or after
+            part.insert(0, part.makeelement("r", sign=first))
+            part.append(part.makeelement("r", sign=last))
+
+
 def look_of(*holders: Element) -> Look:
     """What a paragraph's style, a run's style and the run say. The last to state a value counts."""
     look = {}
@@ -83,7 +107,7 @@ def look_of(*holders: Element) -> Look:
 
 
 def text_of(run: Element, look: Look) -> str:
-    text = ""
+    text = run.get("sign", "")
     for child in run:
         if child.tag == "t":
             text += in_font(child.text or "", look.get("rFonts", ""))
@@ -91,10 +115,7 @@ def text_of(run: Element, look: Look) -> str:
             text += in_font(chr(int(child.get("char"), 16)), child.get("font", ""))
         else:
             text += CHARACTERS.get(child.tag, "")
-    part = run.getparent()  # in an equation, it may be a denominator or a power
-    if part.tag == "den" and part.find("r") is run:
-        return "/" + text
-    return raised(text) if part.tag == "sup" or look.get("vertAlign") == "superscript" else text
+    return SHIFTS.get(look.get("vertAlign", ""), "{}").format(text)
 
 
 def value_of(element: Element, path: str) -> str:

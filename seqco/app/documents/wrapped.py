@@ -1,29 +1,18 @@
-"""Plain text as prose. Wrapped lines are joined, and titles, items and speakers keep their own."""
+"""Plain text as prose. Wrapped lines are joined, and titles, items and speakers keep their own.
 
-from collections.abc import Iterable
-from typing import NamedTuple
+The patterns that judge a line choose only between a space and a line break.
+"""
 
 import regex
 
-QUOTE = regex.compile(r"^(?:\s*>(?! ?[\d=]))+")  # as in an e-mail, and not as in "> 50%"
-STARTS_BLOCK = regex.compile(
-    r"""  \#                  # a heading
-        | [-*+•|] \s          # an item of a list, or a row of a table
-        | \d{1,3} [.)] \s     # a numbered item
-        | [-=_*]* $           # an underlining, or a blank line
-    """,
-    regex.VERBOSE,
-)
 # The start of a turn in a dialogue.
-TURN = regex.compile(
-    r"""(?: \[? \d [\d:./, ]{2,20} (?:[AP]M)? \]? [ -]{0,3} )?  # perhaps a time,
-        [\p{L}#<@] [\w.'’#>-]*                                  # a speaker,
-        (?: ,? [ ] (?: (?:v[ao]n|de[lr]?|d[aiu]|bin) [ ] ){0,2}  #   who may have more names,
-            [\p{Lu}\d(] [\w.'’():-]* ){0,4}
-        : \s                                                    # and a colon
-    """,
-    regex.VERBOSE,
-)
+TURN = r"""
+    (?: \[? \d [\d:./, ]{2,20} (?:[AP]M)? \]? [ -]{0,3} )?   # perhaps a time,
+    [\p{L}#<@] [\w.'’#>-]*+                                  # a speaker,
+    (?: ,? [ ] (?: (?:v[ao]n|de[lr]?|d[aiu]|bin) [ ] ){0,2}  #   who may have more names,
+        [\p{Lu}\d(] [\w.'’():-]* ){0,4}
+    : \s                                                     # and a colon
+"""
 TITLE = regex.compile(
     r"""(?: [\d.]+ [ ] )?                                   # perhaps a number,
         (?: \p{Lu} [\w'’-]* [ ]                             # words with capitals,
@@ -32,71 +21,59 @@ TITLE = regex.compile(
     """,
     regex.VERBOSE,
 )
-# A word, or two with a hyphen between them, but not the half of a broken one.
-WORD_OR_PAIR = regex.compile(r"\b (?<![-‐\xad]\n) \w++ (?:-\w++)? (?![-‐\xad]\n)", regex.VERBOSE)
-BROKEN_WORD = regex.compile(
-    r"""(?<![\w-]) (?P<first> [\w-]* \w ) (?P<hyphen> [-‐–\xad] ) \n
-        (?! (?:and|or|to) \s )  # as in "pre- and post-war"
-        (?= (?P<second> [\w-]* ) )
+WRAP = regex.compile(
+    rf"""(?: ^ [#|] .* \n              # No line goes on from a heading or a table's row,
+           | ^ [-=_*]* \n              #   an underlining or a blank line,
+           | ^ {TURN} .* \n (?={TURN})  #   a turn before another,
+           | (?<! . \n ) ^ {TITLE.pattern} \n (?= \p{{Lu}} )  # or a title.
+         ) (*SKIP)(*FAIL)
+       | \n (?! [#|]                   # Any other line break is a wrap, unless before one of those,
+              | [-=_*]* $
+              | (?! \p{{Ll}} ) {TURN}
+              | (?: [-*+•] | \d{{1,3}} [.)] ) \s  # or an item,
+              | > (?! [ ]? [\d=] ) )              # or a quoted line
+    """,
+    regex.VERBOSE | regex.MULTILINE,
+)
+# No space follows a word's hyphen, except as in "pre- and post-war".
+AFTER_HYPHEN = regex.compile(
+    r"""(?<= \w [-‐–\xad] ) \n (?=\w)
+        (?! (?: and | or | to ) \s
+          | \d{1,3} [.)] \s | \p{Lu} \w* : )  # nor does a word go on in an item or a turn
     """,
     regex.VERBOSE,
 )
-
-
-class Line(NamedTuple):
-    depth: int  # how deeply it is quoted
-    text: str
+# The times of a subtitle, which are markup in any format.
+TIMES_LINE = regex.compile(
+    r"""(?(DEFINE) (?P<time> \d+ (?: : \d\d? ){1,2} (?: [.,] \d+ )? ) )
+        ^ \h* (?&time) \h* --> \h* (?&time) \h* $
+    """,
+    regex.VERBOSE | regex.MULTILINE,
+)
+# A word, or two with a hyphen between them, but not the half of a broken one.
+WORD_OR_PAIR = regex.compile(
+    r"\b (?<! [-‐\xad] [\h\r]* \n \h* ) \w++ (?:-\w++)? (?! [-‐\xad] [\h\r]* \n )", regex.VERBOSE
+)
+BROKEN_WORD = regex.compile(r"(?<![\w-])(\p{L}++)[-‐][\h\r]*+\n\h*+(?=(\p{L}++)(?![\w-]))")
 
 
 def plain_prose(text: str) -> str:
-    lines = [unquoted(line) for line in text.replace("\xa0", " ").splitlines()]
-    turns = [line for line in lines if TURN.match(line.text) and not line.text[0].islower()]
-    is_dialogue = len(turns) > 1
-    blocks: list[list[Line]] = []
-    for line in lines:
-        if blocks and continues(blocks[-1], line, is_dialogue):
-            blocks[-1].append(line)
-        else:
-            blocks.append([line])
-    words = words_in(line.text for line in lines)
-    joined = [join_wrapped([line.text for line in block], words) for block in blocks]
-    return "\n".join(joined).strip()
+    return unwrapped(mended(text))
 
 
-def unquoted(line: str) -> Line:
-    text = QUOTE.sub("", line)
-    return Line(depth=line.count(">") - text.count(">"), text=text.strip())
+def mended(text: str) -> str:
+    """A hyphen at a line's end goes only if the text has that word without it, and never with."""
+    words = set(WORD_OR_PAIR.findall(text.lower(), overlapped=True))
+
+    def first_half(broken: regex.Match) -> str:
+        whole = f"{broken[1]}{broken[2]}".lower()
+        hyphenated = f"{broken[1]}-{broken[2]}".lower()
+        return broken[1] if whole in words and hyphenated not in words else broken[0]
+
+    return BROKEN_WORD.sub(first_half, text)
 
 
-def continues(block: list[Line], line: Line, is_dialogue: bool) -> bool:
-    """Whether a line is the wrapped rest of the block before it."""
-    before = block[-1].text
-    is_closed = not before.strip("-=_*") or before[0] in "#|"
-    if is_closed or line.depth != block[-1].depth or STARTS_BLOCK.match(line.text):
-        return False
-    if TURN.match(line.text):
-        follows_a_turn = TURN.match(block[0].text)
-        if follows_a_turn or (is_dialogue and not line.text[0].islower()):
-            return False
-    is_much_longer = len(line.text) > 1.5 * len(before)
-    may_follow_title = len(block) == 1 and line.text[0].isupper() and is_much_longer
-    return not (may_follow_title and TITLE.fullmatch(before))
-
-
-def words_in(lines: Iterable[str]) -> set[str]:
-    return set(WORD_OR_PAIR.findall("\n".join(lines).lower(), overlapped=True))
-
-
-def join_wrapped(lines: list[str], words: set[str]) -> str:
-    """Join lines with spaces, and mend broken words. The document's other `words` may say how."""
-
-    def mended(broken: regex.Match) -> str:
-        first, hyphen, second = broken.groups()
-        # A hyphen is the word's own in "Anglo-Saxon", "1914-18" and "29-year-old".
-        if hyphen == "–" or not (first + second).isalpha() or not second.islower():
-            return first + hyphen
-        half = first.lower()
-        is_compound = {half, second} <= words and half + second not in words
-        return first + hyphen if is_compound or f"{half}-{second}" in words else first
-
-    return " ".join(BROKEN_WORD.sub(mended, "\n".join(lines)).split())
+def unwrapped(text: str) -> str:
+    lines = [" ".join(line.split()) for line in TIMES_LINE.sub("", text).splitlines()]
+    text = WRAP.sub(" ", AFTER_HYPHEN.sub("", "\n".join(lines)))
+    return regex.sub(r"\n{3,}", "\n\n", text.strip())

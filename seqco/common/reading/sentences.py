@@ -49,6 +49,7 @@ BOUNDARIES = {
     "footnote": rf"""
         (?<= [\p{{L}})”"%] ) {STOP} (?<! {BEFORE_NUMBERS} \. ) {CLOSERS}
         (?: \d{{1,3}} (?: [,–-] \d{{1,3}} ){{0,4}}  # 12, or 3,4
+          | \^ (?: [\d,]{{1,20}} | \( [^()]{{1,40}} \) )  # as a document's reader spells it
           | [⁰¹²³⁴-⁹]{{1,3}} )
         (?= \s{{1,9}} ["“]? \p{{Lu}} )
     """,
