@@ -13,13 +13,15 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
 
-from benchmarks.imitation import imitating
-from benchmarks.launch import ROOT, Result, python, record, results
+from benchmarks.imitation import imitation
+from benchmarks.launch import ROOT, Result, record, results
+from benchmarks.runner import Runner
 from benchmarks.tables import write_tables
+from seqco.common.errors import one_line_errors
 from seqco.common.reading.reader import read_examples
 from seqco.common.scoring.metrics import text_scorer
+from seqco.common.stored.progress import read_log
 
 # ---- The plan. A run is named TASK-SYSTEM-SEED.
 
@@ -131,77 +133,81 @@ def wikisplit_pairs(data: Path, name: str) -> list[str]:
     return [json.dumps({"source": source, "target": target}) + "\n" for source, target in rows]
 
 
-def evaluate(paper: str, model: Path | str, file: Path, flags: str = "", *more: Any) -> Result:
-    flags += f" {PRECISION} --batch-size 32" if paper == "seqco" else ""
-    words = ["-m", paper, "evaluate", model, file, "--json", *flags.split(), *more]
-    return json.loads(python(*imitating(words), threads=1))
+def runner_for(task: str) -> Runner:
+    paper = "seqco" if TASKS[task].startswith("train_seqco") else "copynet"
+    if task != "scitldr":
+        return Runner(paper, threads=1)
+    launcher = ["python", *imitation()]
+    return Runner(paper, launcher, speed_flags=f"{PRECISION} --batch-size 32".split(), threads=1)
 
 
-def tune(paper: str, run: Path, file: Path, choices: Sequence[str], metric: str) -> Result:
-    tried = {flags: evaluate(paper, run, file, flags)[metric] for flags in choices}
-    return {"decoding": max(tried, key=tried.__getitem__), "tried": tried}
+def scored(task: str, model: Path | str, file: Path, flags: str, scores: Path) -> Result:
+    """With each example's three ROUGE scores, if the task compares over seeds."""
+    report = runner_for(task).evaluate(model, file, flags, scores)
+    outputs = report.pop("outputs").read_text("utf-8").split("\n")[:-1]
+    if task == "scitldr":
+        scorer = text_scorer(list(read_examples(str(file))))
+        report["examples"] = scorer.statistics(outputs)[:, :3].round(1).tolist()
+    return report
 
 
 def tuned_and_scored(name: str, run: Path, files: Mapping[str, Path]) -> Result:
-    task = name.partition("-")[0]
-    (outputs := run / "test.txt").unlink(missing_ok=True)
-    if task != "scitldr":
+    task, _, _ = name.partition("-")
+    if task == "scitldr":
+        found: Result = {"decoding": decoding_for_all(name, run, files["tuning"])}
+    else:
         choices = [f"--length-penalty {penalty}" for penalty in PENALTIES[task]]
-        found = tune(
-            "copynet", run, files["tuning"], choices, "rouge2" if task == "compression" else "bleu"
-        )
-        found["test"] = evaluate("copynet", run, files["test"], found["decoding"])
-        return found | {"test greedy": evaluate("copynet", run, files["test"], "--beam 1")}
-    if not is_done("scitldr-decoding-0"):
-        found = tune("seqco", run, files["tuning"], LENGTHS, "rouge2")
-        record(task, f"-m seqco evaluate {name}", None, name="scitldr-decoding-0", **found)
-    decoding = next(one["decoding"] for one in results(task) if one["name"] == "scitldr-decoding-0")
-    test = evaluate("seqco", run, files["test"], decoding, "--outputs", outputs)
-    scorer = text_scorer(list(read_examples(str(files["test"]))))
-    examples = scorer.statistics(outputs.read_text("utf-8").splitlines())[:, :3].round(1)
-    return {"decoding": decoding, "test": test | {"examples": examples.tolist()}}
+        metric = "rouge2" if task == "compression" else "bleu"
+        best, tried = runner_for(task).choose(run, files["tuning"], choices, metric)
+        found = {"decoding": best, "tried": tried}
+        found["test greedy"] = scored(task, run, files["test"], "--beam 1", run / "scores")
+    found["test"] = scored(task, run, files["test"], found["decoding"], run / "scores")
+    return found
+
+
+def decoding_for_all(name: str, run: Path, file: Path) -> str:
+    chosen = "scitldr-decoding-0"
+    if not is_done(chosen):
+        best, tried = runner_for("scitldr").choose(run, file, LENGTHS, "rouge2")
+        command = f"-m seqco evaluate {name}"
+        record("scitldr", command, None, name=chosen, decoding=best, tried=tried)
+    return next(line["decoding"] for line in results("scitldr") if line["name"] == chosen)
 
 
 def experiment(name: str, all_files: Mapping[str, Mapping[str, Path]], folder: Path) -> None:
-    task, (system, _, seed), run = name.partition("-")[0], name.rpartition("-"), folder / name
-    command, files = f"{TASKS[task]} {SYSTEMS[system][1]} --seed {seed}", all_files.get(task)
-    data = (
-        [
-            "--train",
-            files["train"],
-            "--valid",
-            files["tuning"],
-            "--valid-size",
-            16,
-            "--keep-overlap",
-        ]
-        if files
-        else []
-    )
-    python(*imitating([*command.split(), *data, "--out", run, "--resume"]), threads=1)
+    task, _, _ = name.partition("-")
+    system, _, seed = name.rpartition("-")
+    run = folder / name
+    command = f"{TASKS[task]} {SYSTEMS[system][1]} --seed {seed}"
+    _script, *flags = command.split()
+    files = all_files.get(task)
+    if files:
+        flags += ["--train", str(files["train"]), "--valid", str(files["tuning"])]
+        flags += ["--valid-size", "16", "--keep-overlap"]
+    runner_for(task).train(run, flags)
     if files:
         record(task, command, int(seed), name=name, **tuned_and_scored(name, run, files))
-    else:
-        last = json.loads((run / "log.jsonl").read_text().splitlines()[-1])
-        found = {
-            key.rpartition("/")[2]: last[key]
-            for key in last
-            if key.endswith(("matched", "retrieval"))
-        }
-        test = {"rouge2": json.loads((run / "test.json").read_text())["rouge2"]}
-        record("toys", command, int(seed), name=name, test=test, **found)
+        return
+    found = {}
+    for key, value in read_log(run)[-1].items():
+        if key.endswith(("matched", "retrieval")):
+            found[key.rpartition("/")[2]] = value
+    test = {"rouge2": json.loads((run / "test.json").read_text())["rouge2"]}
+    record("toys", command, int(seed), name=name, test=test, **found)
 
 
-def prefix(name: str, files: Mapping[str, Path]) -> None:
+def prefix(name: str, files: Mapping[str, Path], folder: Path) -> None:
     """The best one for compression; for WikiSplit, the whole source."""
-    task, model, flags = name.partition("-")[0], "prefix-1000", "--tokenized"
+    task, _, _ = name.partition("-")
+    model = "prefix-1000"
+    flags = "--tokenized"
     if task == "compression":
-        tried = {
-            f"prefix-{n}": evaluate("copynet", f"prefix-{n}", files["dev"])["rouge2"]
-            for n in range(8, 21, 2)
-        }
-        model, flags = max(tried, key=tried.__getitem__), ""
-    test = evaluate("copynet", model, files["test"], flags)
+        tried = {}
+        for choice in (f"prefix-{words}" for words in range(8, 21, 2)):
+            tried[choice] = scored(task, choice, files["dev"], "", folder / choice)["rouge2"]
+        model = max(tried, key=tried.__getitem__)
+        flags = ""
+    test = scored(task, model, files["test"], flags, folder / model)
     record(task, f"-m copynet evaluate {model} {flags}".strip(), None, name=name, test=test)
 
 
@@ -211,7 +217,7 @@ def is_done(name: str) -> bool:
     )
 
 
-if __name__ == "__main__":
+def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -237,7 +243,7 @@ if __name__ == "__main__":
         if seed < seeds
     ]
     for name in wanted(["compression-prefix-0", "wikisplit-source-0"]):
-        prefix(name, files[name.partition("-")[0]])
+        prefix(name, files[name.partition("-")[0]], folder)
     if any(name.startswith("scitldr") for name in wanted(names)) and not is_done(
         "scitldr-decoding-0"
     ):
@@ -245,3 +251,8 @@ if __name__ == "__main__":
     with ThreadPoolExecutor(arguments.lanes) as lanes:
         list(lanes.map(lambda name: experiment(name, files, folder), wanted(names)))
     write_tables()
+
+
+if __name__ == "__main__":
+    with one_line_errors("lower --lanes"):
+        main()

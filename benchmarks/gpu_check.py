@@ -1,4 +1,4 @@
-"""Check a machine with GPUs before a long run, and print a report that can go into a bug report.
+"""Check and time a machine with GPUs in ten minutes, and print a report for a bug report.
 
 make test-gpu                                        needs no network
 make test-gpu ARGS="--model models/bart-large-cnn"   compares that model with transformers too
@@ -10,16 +10,15 @@ import argparse
 import json
 import math
 import platform
-import random
 import re
 import shutil
 import signal
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,25 +26,22 @@ from typing import Any
 import torch
 
 import seqco
+from benchmarks.gpu_speed import HEADER, ROWS
 from benchmarks.launch import ROOT, commit
-from seqco.bart import EOS, Bart, BartConfig
-from seqco.decoding import Decoding
+from seqco.bart import EOS
 from seqco.toy import toy_splits
 from seqco.weights.export import write_pretrained
-from seqco.weights.tokenizer import learn_tokenizer
 
 Outcome = tuple[bool, str]
 Log = list[dict[str, Any]]
 
-BART_LARGE = BartConfig(50265, 1024, 16, 4096, 12, 12)
-TINY_BART = BartConfig(300, 16, 2, 16, 1, 1)
+SECONDS = 570  # for everything. The timing gets what the checks leave
 # Flags, and the least test ROUGE-2. On a CPU the toys score 95 or more, and untrained ones under 2.
 TOYS = {"seqco": ("", 90), "copynet": ("", 95)}
 TINY_TOYS = {
     "seqco": ("--steps 40 --sample-length 5 --max-length 20", 5),
     "copynet": ("--steps 40", 20),
 }
-TINY_CNNDM = "--batch-size 4 --decode-batch-size 4 --sample-length 8 --min-length 0 --max-length 8"
 TORCHRUN = "-m torch.distributed.run --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0"
 # A line that starts with our "error:" or an exception's name, perhaps after "[rank1]: ".
 ERROR_LINE = re.compile(r"^(?:\[rank\d+\]: )?((?:error|[\w.]+Error|[\w.]+Exception): *\S.*)", re.M)
@@ -105,6 +101,7 @@ class Machine:
         from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
         ours = seqco.load(model or self.folder / "seqco", device=self.device)
+        replaying = seqco.load(model or self.folder / "seqco", device=self.device, compile=True)
         if model is None:
             model = str(self.folder / "exported")
             write_pretrained(Path(model), ours.bart, ours.tokenizer, ours.decoding)
@@ -116,9 +113,20 @@ class Machine:
         inputs = tokenizer(texts, padding=True, return_tensors="pt").to(self.device)
         generated = theirs.generate(**inputs)[:, 1:].tolist()
         expected = [row[: row.index(EOS) + 1] for row in generated]
-        same = sum(ranked[0][1] == row for ranked, row in zip(ours.search(texts, 8), expected))
+        counts = []
+        for summarizer in (ours, replaying):
+            found = summarizer.search(texts, 8)
+            counts.append(sum(ranked[0][1] == row for ranked, row in zip(found, expected)))
+        same, replayed = counts
         detail = f"{same} of {len(texts)} summaries have the tokens of transformers, in fp32"
-        return same == len(texts), detail
+        return same == replayed == len(texts), f"{detail}, and {replayed} with --compile"
+
+    def compiling(self, processes: int) -> Outcome:
+        flags = f"{self.short} --steps 3 --contrast x-y y-gen --dropout 0.1"
+        compiled = self.train("seqco", "compiled", f"{flags} --compile", processes)
+        plain = self.train("seqco", "plain", flags, processes)
+        gap = largest_gap(compiled, plain)
+        return gap < 0.01, f"loss and gradient differ by {gap:.3%}; processes: {processes}"
 
     def two_processes(self) -> Outcome:
         flags = f"{self.short} --steps 3 --contrast x-y y-gen --negatives 3 --micro-batch-size 3"
@@ -127,32 +135,31 @@ class Machine:
         gap = largest_gap(two, one)
         return gap < 0.01, f"loss and gradient differ from one process's by {gap:.3%}"
 
-    def speed(self) -> Outcome:
-        """The worst case: 1,024 tokens in, and 140 sampled, as random weights never end early."""
-        bart = Bart(TINY_BART if self.is_tiny else BART_LARGE)
-        only_bytes = learn_tokenizer([], 0)
-        write_pretrained(self.folder / "bart", bart, only_bytes, Decoding())
-        choose = random.Random(0)
-        texts = ["".join(choose.choices("abcdefg", k=1022)) for _ in range(1000)]
-        write_pairs(self.folder / "long.jsonl", [(text, text[:65]) for text in texts])
-
-        flags = f"--preset cnndm --init {self.folder}/bart --train {self.folder}/long.jsonl"
-        flags += " --valid-size 1 --log-every 1"
-        if self.is_tiny:
-            flags += f" {TINY_CNNDM}"
-        rates = {}
-        costs = {}
-        for pair in ("none", "y-gen"):
-            # It is killed before it would write 6 GB. Its first step is the slowest.
-            all_flags = f"{flags} {self.batch_flags} --contrast {pair}"
-            log = self.train("seqco", pair, all_flags, kill_at=4)[1:]
-            if not all(line["loss"] and line["grad_norm"] for line in log):
-                return False, f"--contrast {pair} gave a loss or a gradient that is not finite"
-            rates[pair] = statistics.median(line["examples_per_second"] for line in log)
-            peaks = re.findall("peak memory (.*)", (self.folder / f"{pair}.txt").read_text())
-            costs[pair] = f"{rates[pair]:.1f} examples a second in {peaks[0]}"
-        slower = f"which takes {rates['none'] / rates['y-gen']:.2f} times as long"
-        return True, f"NLL {costs['none']}; y-gen {costs['y-gen']}, {slower}"
+    def speed(self, seconds: float) -> list[str]:
+        """A table, and a verdict. It has a process of its own, which is ended if time runs out."""
+        words = f"-m benchmarks.gpu_speed --device {'cpu' if self.is_tiny else 'cuda:0'}"
+        command = [sys.executable, *words.split(), *self.batch_flags.split()]
+        with (
+            open(self.folder / "speed.txt", "w") as errors,
+            subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=errors) as timer,
+        ):
+            try:
+                printed, _ = timer.communicate(timeout=seconds)
+                has_crashed = timer.returncode != 0
+            except subprocess.TimeoutExpired:
+                timer.kill()
+                printed, _ = timer.communicate()
+                has_crashed = False
+        rows = [line for line in printed.decode().splitlines() if line.startswith("|")]
+        rows.sort(key=lambda row: row.split("|")[1:3])  # the contenders side by side
+        failed = [row for row in rows if "failed: " in row and "| seqco" in row]
+        verdict = "FAILED" if failed or has_crashed else "ok"
+        detail = f"{len(rows)} of {ROWS} rows"
+        if has_crashed:
+            detail += ", and then: " + error_lines((self.folder / "speed.txt").read_text())
+        elif len(rows) < ROWS:
+            detail += "; time ran out, and `python -m benchmarks.gpu_speed --device cuda:0` has all"
+        return [f"{verdict:8}speed: {detail}", "", HEADER, "|---" * 6 + "|", *rows, ""]
 
 
 def write_pairs(path: Path, pairs: Iterable[tuple[str, str]]) -> None:
@@ -176,30 +183,34 @@ def largest_gap(log: Log, expected: Log) -> float:
 
 def run_checks(machine: Machine, gpus: int, model: str | None) -> list[str]:
     """A line for each check, which starts with "ok", "FAILED" or "skipped"."""
-    checks: dict[str, Callable[[], Outcome]] = {
+    trainings: dict[str, Callable[[], Outcome]] = {
         "SeqCo's toy": partial(machine.toy, "seqco"),
         "SeqCopyNet's toy": partial(machine.toy, "copynet"),
         "kill and resume": machine.resuming,
-        "two processes": machine.two_processes,
-        "a step of cnndm": machine.speed,  # before this process takes any of the GPU's memory
-        "the toy's tokens": partial(machine.tokens, None),
+        "--compile": partial(machine.compiling, 1 if gpus == 1 else 2),
     }
+    if gpus != 1:
+        trainings["two processes"] = machine.two_processes
+    # The toys leave a GPU mostly idle, so they share it.
+    with ThreadPoolExecutor(len(trainings) if gpus else 1) as pool:
+        lines = list(pool.map(run_check, trainings, trainings.values()))
+    if gpus == 1:
+        lines.append("skipped two processes: there is only one GPU")
+    lines.append(run_check("the toy's tokens", partial(machine.tokens, None)))
     if model:
-        checks[f"{model}'s tokens"] = partial(machine.tokens, model)
-    lines = []
-    for name, check in checks.items():
-        if name == "two processes" and gpus == 1:
-            lines.append(f"skipped {name}: there is only one GPU")
-            continue
-        print(f"checking {name} ...", file=sys.stderr, flush=True)
-        try:
-            passed, detail = check()
-        except Exception as error:  # the other checks can still say something
-            passed = False
-            detail = f"{type(error).__name__}: {error}"
-        verdict = "ok" if passed else "FAILED"
-        lines.append(f"{verdict:8}{name}: {detail}")
+        lines.append(run_check(f"{model}'s tokens", partial(machine.tokens, model)))
     return lines
+
+
+def run_check(name: str, check: Callable[[], Outcome]) -> str:
+    print(f"checking {name} ...", file=sys.stderr, flush=True)
+    try:
+        passed, detail = check()
+    except Exception as error:  # the other checks can still say something
+        passed = False
+        detail = f"{type(error).__name__}: {error}"
+    verdict = "ok" if passed else "FAILED"
+    return f"{verdict:8}{name}: {detail}"
 
 
 def keep_logs(folder: Path) -> Path:
@@ -241,6 +252,9 @@ def main(argv: list[str] | None = None) -> None:
     with tempfile.TemporaryDirectory() as folder:
         machine = Machine(Path(folder), arguments.cpu, batch_flags)
         lines = run_checks(machine, gpus, arguments.model)
+        torch.cuda.empty_cache()
+        print("timing ...", file=sys.stderr, flush=True)
+        lines += machine.speed(seconds=max(1, began + SECONDS - time.monotonic()))
         failures = sum(line.startswith("FAILED") for line in lines)
         if failures:
             lines.append(f"all that the trainers printed is in {keep_logs(Path(folder))}")

@@ -6,7 +6,7 @@ python -m benchmarks.imitation -m seqco evaluate --precision bf16 ...
 
 import runpy
 import sys
-from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -33,14 +33,12 @@ def is_imitated() -> bool:
     return not torch.cuda.is_available() and not has_native_bf16(torch.device("cpu"))
 
 
-def imitating(words: Sequence[object]) -> list[object]:
-    """Python's arguments for a command, which goes through this module if it needs to."""
-    if "bf16" in words and is_imitated():
-        return ["-m", "benchmarks.imitation", *words]
-    return list(words)
+def imitation() -> list[str]:
+    """What to put between `python` and a command in bf16, if this machine needs anything."""
+    return ["-m", "benchmarks.imitation"] if is_imitated() else []
 
 
 if __name__ == "__main__":
     sys.argv = [word for word in sys.argv[1:] if word != "-m"]
     with ImitatedProducts():
-        runpy.run_module(sys.argv[0].removesuffix(".py"), run_name="__main__")
+        runpy.run_module(Path(sys.argv[0]).stem, run_name="__main__")

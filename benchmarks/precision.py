@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
 
-from benchmarks.imitation import imitating, is_imitated
+from benchmarks.imitation import imitation, is_imitated
 from benchmarks.launch import python, record
 
 FLAGS = "--train-size 500 --epochs 1 --valid-size 8 --valid-every 1000 --resume"
@@ -24,7 +24,8 @@ def outputs_of(data: Path, folder: Path, seed: int, precision: str) -> Path:
     if not outputs.exists():
         files = ["--train", data / "train.jsonl", "--valid", data / "dev.jsonl", "--out", run]
         choices = ["--seed", seed, "--precision", precision, "--device", "cpu"]
-        python(*imitating(["train_seqco.py", *FLAGS.split(), *files, *choices]), threads=1)
+        before = imitation() if precision == "bf16" else []
+        python(*before, "train_seqco.py", *FLAGS.split(), *files, *choices, threads=1)
         python("-m", "seqco", "evaluate", run, data / "test.jsonl", "--outputs", outputs, threads=1)
     return outputs
 

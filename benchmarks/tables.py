@@ -63,8 +63,11 @@ def gain(ours: Sequence[Sequence[float]], theirs: Sequence[Sequence[float]]) -> 
         return ""
     first, second = (list(np.array(side)[..., None]) for side in (ours, theirs))
     difference, low, high, p = (column[0] for column in difference_of(first, second, mean))
-    p_value = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
-    return f"{difference:+.1f} ({low:+.1f} to {high:+.1f}), {p_value}"
+    return f"{difference:+.1f} ({low:+.1f} to {high:+.1f}), {as_p_value(p)}"
+
+
+def as_p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
 def mean(rows: np.ndarray) -> np.ndarray:

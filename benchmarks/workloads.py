@@ -12,7 +12,7 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,8 @@ from seqco.common.training.corpus import rough_length
 from seqco.common.training.order import BatchSampler
 from seqco.weights.hub import fetch
 from seqco.weights.pretrained import read_tokenizer
+
+Pairs = Sequence[tuple[list[int], list[int]]]  # the ids of sources and of their targets
 
 BASE = "facebook/bart-base"
 CNN = "facebook/bart-large-cnn"
@@ -179,26 +181,32 @@ def step_transformers(
     model = AutoModelForSeq2SeqLM.from_pretrained(BASE, **dropouts).to(device).train()
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
     order = BatchSampler([rough_length(example.source) for example in examples], 8, seed=0)
-    autocast = mixed_precision(torch.device(device), precision)
 
     def train(step: int) -> None:
         batch = [examples[index] for index in order.batch(step)]
         pairs = [(encode(example.source, 1024), encode(example.targets[0])) for example in batch]
-        tokens = sum(len(y) for _, y in pairs)
-        for part in chunks(pairs, micro):
-            x = pad([x for x, _ in part], PAD, device)
-            y = pad([y for _, y in part], -100, device)
-            share = sum(len(y) for _, y in part) / tokens
-            with autocast:
-                loss = model(x, attention_mask=x != PAD, labels=y).loss
-            (loss * share).backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 0.1)
-        optimizer.step()
-        optimizer.zero_grad()
+        train_transformers(model, optimizer, chunks(pairs, micro), precision)
 
     train(1)
     _, seconds = timed(lambda: list(map(train, range(2, steps + 2))))
     return {"seconds": seconds / steps}
+
+
+def train_transformers(
+    model: Any, optimizer: torch.optim.Optimizer, parts: Sequence[Pairs], precision: str
+) -> None:
+    """One step, on these micro-batches."""
+    tokens = sum(len(y) for part in parts for _, y in part)
+    for part in parts:
+        x = pad([x for x, _ in part], PAD, model.device)
+        y = pad([y for _, y in part], -100, model.device)
+        share = sum(len(y) for _, y in part) / tokens
+        with mixed_precision(model.device, precision):
+            loss = model(x, attention_mask=x != PAD, labels=y).loss
+        (loss * share).backward()
+    torch.nn.utils.clip_grad_norm_(model.parameters(), 0.1)
+    optimizer.step()
+    optimizer.zero_grad()
 
 
 def step_copynet(data: str, device: str, code: str, copy: str) -> Result:

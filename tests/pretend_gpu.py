@@ -3,9 +3,11 @@
 Importing this changes torch for good, so it needs a process of its own. It rests on torch's
 experimental Python backend, and its values live on the CPU. It refuses mixed devices and
 `.numpy()`, autocasts as CUDA does, and counts kernel launches and the times that Python would wait
-for the device. It knows nothing of real kernels, memory, speed or NCCL.
+for the device. It records and replays CUDA graphs. It knows nothing of real kernels, memory, speed
+or NCCL.
 """
 
+import contextlib
 import functools
 import re
 from collections import Counter
@@ -14,6 +16,7 @@ from pathlib import Path
 import torch
 from torch.utils import backend_registration
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
+from torch.utils._pytree import tree_leaves
 
 from seqco.common import devices
 
@@ -90,6 +93,7 @@ def launch(op, args, kwargs):
     here = {id(one.held): one for one in tensors if isinstance(one, GpuTensor)}
     if not here and device != DEVICE:
         return op(*args, **kwargs)
+    waits = WAITS.total()
     strays = [
         one for one in tensors if not isinstance(one, GpuTensor) and one.dim()
     ]  # a scalar may stay behind
@@ -114,7 +118,15 @@ def launch(op, args, kwargs):
     )
 
     held, options = mapped(lambda one: getattr(one, "held", one), (args, kwargs))
-    result = CUDA_ONLY.get(name, op)(*held, **options | ({"device": "cpu"} if device else {}))
+    kernel = functools.partial(
+        CUDA_ONLY.get(name, op), *held, **options | ({"device": "cpu"} if device else {})
+    )
+    if Graph.recording:
+        if WAITS.total() > waits or strays:  # a replay would not see the CPU's tensors change
+            raise RuntimeError(f"{op}: operation not permitted when stream is capturing")
+        result = Graph.recording.add(op, kernel)
+    else:
+        result = kernel()
     if "empty" in name and result.is_floating_point():
         result.fill_(torch.nan)  # a GPU's memory is reused, and seldom zero
     if is_result_here:
@@ -124,6 +136,49 @@ def launch(op, args, kwargs):
         if torch.Tag.inplace_view in op.tags
         else result
     )
+
+
+class Graph:
+    """As `torch.cuda.CUDAGraph`. A replay runs the recorded kernels on the recorded tensors, and
+    none of the model's Python. So it shows a tensor that was replaced, or a number that was frozen.
+    """
+
+    recording = None
+
+    def __init__(self):
+        self.kernels, self.changed = [], []
+
+    def add(self, op, kernel):
+        if op._schema.is_mutable:
+            self.changed.append((kernel.args[0], kernel.args[0].clone()))
+        result = kernel()
+        if not op.is_view:
+            self.kernels.append((kernel, result))
+        return result
+
+    def replay(self):
+        LAUNCHES["replay"] += 1
+        for kernel, result in self.kernels:
+            for old, new in zip(tree_leaves(result), tree_leaves(kernel())):
+                if old is not new:
+                    old.copy_(new)
+
+
+@contextlib.contextmanager
+def capture(graph, stream, capture_error_mode):
+    """As `torch.cuda.graph`, which waits for the device, and leaves every tensor as it was."""
+    WAITS["a capture"] += 1
+    Graph.recording = graph
+    try:
+        yield
+    finally:
+        Graph.recording = None
+    for tensor, before in reversed(graph.changed):
+        tensor.copy_(before)
+
+
+torch.cuda.CUDAGraph, torch.cuda.graph = Graph, capture
+torch.cuda.device = torch.cuda.Stream = contextlib.nullcontext
 
 
 def check_one_device(op, strays):

@@ -1,3 +1,4 @@
+import zlib
 from collections import Counter
 from functools import partial
 
@@ -150,6 +151,43 @@ def test_negatives_equal_their_formula(pairs, similarity, count):
     trained = [weight for weight in seqco.parameters() if weight.requires_grad]
     found, wanted = (torch.autograd.grad(seqco.loss(terms), trained) for terms in (sums, expected))
     torch.testing.assert_close(found, wanted, atol=1e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("term", "similarity", "mean", "norm", "norm_of_g"),
+    [
+        ("x-gen", "attention", 1.669859, 1.352350, 0.0386042),
+        ("y-gen", "attention", 1.663845, 1.352413, 0.0385677),
+        ("y-gen", "cls", 1.532751, 1.358029, 0.0460927),
+        ("y-gen-decoder", "attention", 1.499817, 1.346133, 0.0372797),
+    ],
+)
+def test_loss_and_gradient_equal_those_of_the_authors_code(term, similarity, mean, norm, norm_of_g):
+    """The values are of one step of their trainer (GitHub xssstory/SeqCo, commit e157536), with
+    these weights and no dropout. Its λ was 0.5, and its gradient is divided by the 8 target tokens.
+    """
+    seqco = SeqCo(Bart(BartConfig(50265, 32, 16, 64, 1, 1)), {term: 0.5 / 8}, similarity)
+    for name, weight in seqco.named_parameters():
+        i = torch.arange(weight.numel(), dtype=torch.float64)
+        phase = zlib.crc32(name.encode()) % 1000
+        weight.data.copy_(0.4 * torch.sin(i * i % 1009 + phase).view_as(weight))
+    x = torch.tensor([[0, 11, 12, 13, 14, 15, 2], [0, 21, 22, 23, 24, 25, 2]])
+    y = torch.tensor([[0, 12, 14, 2], [0, 23, 21, 2]])
+    gen = torch.tensor([[0, 13, 14, 16, 2], [0, 25, 22, 21, 2]])
+
+    def norm_of(module):
+        gradients = [one.grad.flatten() for one in module.parameters() if one.grad is not None]
+        return torch.cat(gradients).double().norm().item()
+
+    sums = seqco(x, y, gen)
+    seqco.loss({"nll": sums["nll"] / 8, term: sums[term] / 2}).backward()
+    found = (
+        sums["nll"].item(),
+        sums[term].item() / 2,
+        norm_of(seqco),
+        norm_of(seqco.contrast.projection),
+    )
+    assert found == pytest.approx((85.080246, mean, norm, norm_of_g), rel=1e-5)
 
 
 def separation_of(seqco, x, y):

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from helpers import TINY
+from helpers import TINY, write_pairs
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import train_copynet
@@ -13,6 +13,7 @@ from seqco.settings import PRESETS
 from seqco.training.sampling import Sampler
 
 WEIGHT = min(PRESETS[name]["contrast_weight"] for name in ("cnndm", "nyt", "xsum"))
+PARTS = ("embedding", "encoder.layers")
 
 
 class Stop(Exception):
@@ -44,36 +45,61 @@ def gradients_of(monkeypatch, folder, words, steps):
     return found[1:]  # the first is the dry run's
 
 
+def term_gradients(monkeypatch, folder, words, term, steps, parts):
+    """For each part of BART, what a term adds to its gradient in fp32, and in bf16."""
+    found = {part: [] for part in parts}
+    for precision in ("fp32", "bf16"):
+        both = []
+        for contrast in (term, "none"):
+            flags = [*words, "--precision", precision, "--contrast", contrast]
+            both.append(gradients_of(monkeypatch, folder / precision / contrast, flags, steps))
+        for part in parts:
+            added = []
+            for ours, nll in zip(*both):
+                added += [(ours[name] - nll[name]).flatten() for name in ours if part in name]
+            found[part].append(torch.cat(added).double())
+    return found
+
+
 @pytest.mark.parametrize(
-    ("pair", "flags", "steps"),
+    "flags",
+    ["", "--width 144 --checkpoint-activations", "--micro-batch-size 2"],
+    ids=["plain", "the CPU's kernels", "micro-batches"],
+)
+def test_bf16_keeps_every_value_of_the_gradient_of_y_gen(flags, pairs, tmp_path, monkeypatch):
+    words = [*TINY["seqco"], *flags.split(), "--train", pairs]
+    found = term_gradients(monkeypatch, tmp_path, words, f"y-gen={WEIGHT}", 1, PARTS)
+    for part, (exact, rounded) in found.items():
+        assert (rounded - exact).norm() < 0.05 * exact.norm(), part
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("term", "tolerance"),
     [
-        ("y-gen", "", 1),
-        ("y-gen", "--width 144 --checkpoint-activations", 1),  # with the CPU's own kernels
-        ("y-gen", "--similarity cls --micro-batch-size 2", 1),
-        *(pytest.param(pair, "", 40, marks=pytest.mark.slow) for pair in PAIRS if pair != "y-gen"),
+        *((f"{pair}={WEIGHT}", 0.05) for pair in PAIRS),
+        # Beside its NLL, a tiny BART's term is far larger than bart-base's. This makes them alike.
+        *((f"{pair}={WEIGHT / 30}", 0.1) for pair in ("x-y", "x-gen", "y-gen")),
     ],
 )
-def test_bf16_keeps_a_terms_gradient(pair, flags, steps, pairs, tmp_path, monkeypatch):
-    """The other pairs share the NLL's backward pass. Its rounding is noise, which steps average."""
+def test_bf16_keeps_the_gradient_of_every_pair_on_average(term, tolerance, tmp_path, monkeypatch):
+    """A pair with x, or with the decoder, shares the NLL's backward pass and so its rounding."""
+    words = [*TINY["seqco"], "--train", write_pairs(tmp_path / "pairs.jsonl", 600)]
+    found = term_gradients(monkeypatch, tmp_path, words, term, 100, PARTS)
+    for part, (exact, rounded) in found.items():
+        assert float(rounded @ exact / (exact @ exact)) == pytest.approx(1, abs=tolerance), part
 
-    def gradients(contrast, precision):
-        words = [*TINY["seqco"], *flags.split(), "--train", pairs, "--precision", precision]
-        folder = tmp_path / f"{contrast}-{precision}"
-        return gradients_of(monkeypatch, folder, [*words, "--contrast", contrast], steps)
 
-    def of_the_term(precision, weight):
-        both = zip(gradients(f"{pair}={weight}", precision), gradients("none", precision))
-        return [{name: ours[name] - nll[name] for name in ours} for ours, nll in both]
-
-    exact = of_the_term("fp32", WEIGHT)
-    rounded = of_the_term("bf16", WEIGHT)
-    for part in ("embedding", "encoder.layers"):
-        true, found = (
-            torch.cat([step[name].flatten() for step in side for name in step if part in name])
-            for side in (exact, rounded)
-        )
-        kept = float(found.double() @ true.double() / true.double().square().sum())
-        assert kept == pytest.approx(1, abs=0.02 if pair == "y-gen" else 0.06), part
+@pytest.mark.real
+def test_bart_base_gets_the_whole_gradient_of_the_cnndm_preset(tmp_path, monkeypatch):
+    file = write_pairs(tmp_path / "pairs.jsonl", 4)
+    words = f"--preset cnndm --init facebook/bart-base --train {file} --batch-size 2 --dropout 0"
+    words += " --device cpu --sample-every 1"
+    monkeypatch.setattr("seqco.common.training.runs.Run.try_saving", lambda _: None)
+    monkeypatch.setattr(train_seqco, "check_cache", lambda *_: None)
+    found = term_gradients(monkeypatch, tmp_path, words.split(), "y-gen", 1, ["encoder.layers"])
+    [(exact, rounded)] = found.values()
+    assert (rounded - exact).norm() < 0.1 * exact.norm()
 
 
 def test_seqcopynet_adds_the_gradients_of_its_steps_in_fp32(pairs, tmp_path):

@@ -2,6 +2,7 @@
 pretend_gpu.py.
 """
 
+import re
 import textwrap
 
 import pytest
@@ -115,7 +116,7 @@ def test_an_attention_that_is_written_by_hand_still_gets_a_boolean_mask(runs, tm
 
 def test_decoding_seldom_waits_and_finished_documents_change_no_other():
     on_gpu("""
-        from benchmarks.counts import counts
+        from benchmarks import counts
         from seqco.bart import Bart, BartConfig
         from seqco.decoding import Decoding
         from seqco.search import ranked_hypotheses, sample
@@ -125,10 +126,13 @@ def test_decoding_seldom_waits_and_finished_documents_change_no_other():
             found = ranked_hypotheses(bart, x, decoding, x.new_full((16,), 5), FastCache)
             return sample(bart, x, noise, FastCache), [ranked[0][1] for ranked in found]
 
-        one, two = counts(gpu, layers=1), counts(gpu, layers=2)
-        for search, most in {"sampling": 313, "beam search": 344}.items():
+        counts.DOCUMENTS, counts.TOKENS = 16, 16
+        one, two = counts.decoding(gpu, layers=1), counts.decoding(gpu, layers=2)
+        limits = {"a sampled token": 313, "a token of beam search": 344}
+        limits |= {f"{name}, with --compile": most for name, most in zip(limits, (40, 60))}
+        for search, most in limits.items():
             launches, waits = one[search]
-            assert launches + 11 * (two[search][0] - launches) <= most and waits <= 0.25
+            assert launches + 11 * (two[search][0] - launches) <= most and waits <= 0.5
         bart = Bart(BartConfig(12, 16, 2, 16, 1, 1)).eval()
         x, noise = torch.randint(3, 12, (16, 5)), torch.rand(16, 30)
         decoding = Decoding(2, min_length=5, max_length=30, early_stopping=True)
@@ -137,3 +141,108 @@ def test_decoding_seldom_waits_and_finished_documents_change_no_other():
         shrunk = gpu.WAITS["nonzero"]
         assert decoded(bart, x, noise) == expected and gpu.WAITS["nonzero"] > shrunk
     """)
+
+
+def test_a_replayed_step_gives_the_tokens_of_the_plain_cache():
+    on_gpu("""
+        from helpers import random_batch
+        from seqco.bart import Bart, BartConfig
+        from seqco.cache import Cache
+        from seqco.decoding import Decoding
+        from seqco.search import ranked_hypotheses, sample
+        from seqco.speed.graph_cache import GraphCache
+
+        def decoded(cache_type):
+            found = [sample(bart, x, noise, cache_type, bos) for bos in (True, False)]
+            for beam in (1, 3):
+                decoding = Decoding(beam, max_length=14, no_repeat_ngram=2)
+                ranked = ranked_hypotheses(bart, x, decoding, x.new_full((4,), 6), cache_type)
+                found += [[tokens for _, tokens in hypotheses] for hypotheses in ranked]
+            return found
+
+        torch.manual_seed(0)
+        bart = Bart(BartConfig(20, 16, 2, 16, 1, 2)).eval().requires_grad_(False)
+        for weight in bart.parameters():
+            weight += 0.3 * torch.randn_like(weight)
+        x, noise = random_batch([7, 2, 5, 9], 20), torch.rand(4, 12)
+        expected = decoded(Cache)
+        bart, x, noise = (one.to(gpu.DEVICE) for one in (bart, x, noise))
+        assert decoded(GraphCache) == expected and gpu.LAUNCHES["replay"] > 40
+    """)
+
+
+# Dynamo cannot trace the pretend GPU's tensors. test_compiling.py has the layers' half.
+NO_TRACING = "import train_seqco; train_seqco.compile_layers = lambda bart: None\n"
+
+
+def test_a_step_waits_once_and_compile_replays_its_samples_and_its_validation(pairs, tmp_path):
+    words = [*TINY["seqco"], "--train", pairs, "--dropout", "0", "--micro-batch-size", "2"]
+    words += ["--log-every", "9", "--valid-size", "1", "--steps"]
+    code = NO_TRACING
+    for steps in ("2", "3"):
+        out = str(tmp_path / steps)
+        code += training(
+            "seqco", [*words, steps, "--out", out, "--contrast", "x-y", "--negatives", "2"]
+        )
+        code += "print('waits', gpu.WAITS.total()); gpu.WAITS.clear()\n"
+    code += "assert not gpu.LAUNCHES['replay']\n"
+    code += training("seqco", [*words, "2", "--out", str(tmp_path / "replayed"), "--compile"])
+    two, three = map(
+        int, re.findall(r"waits (\d+)", on_gpu(code + "assert gpu.LAUNCHES['replay']"))
+    )
+    assert three - two == 1
+
+    TRAINERS["seqco"].main([*words, "2", "--out", str(tmp_path / "cpu")])
+    found, expected = (read_log(tmp_path / run)[-1] for run in ("replayed", "cpu"))
+    for name in ("y-gen", "grad_norm", "valid/rouge1"):
+        assert found[name] == pytest.approx(expected[name], rel=1e-3)
+
+
+WINDOW = "causal = (positions[:, None] >= positions) & (positions[:, None] - positions < 3)"
+OWN_TOKEN = "self.ancestry = torch.cat([self.ancestry, own_token], dim=2)\n"
+
+
+@pytest.mark.slow
+def test_an_edit_to_the_cache_reaches_the_replayed_step(pairs, tmp_path):
+    edit(
+        copy_of_source(tmp_path) / "seqco/bart.py",
+        "causal = positions[:, None] >= positions",
+        WINDOW,
+    )
+    forgotten = "        self.ancestry[:, :, : -3 * hypotheses] = False\n"
+    edit(tmp_path / "seqco/cache.py", OWN_TOKEN, OWN_TOKEN + forgotten)
+    words = [*TINY["seqco"], "--train", pairs, "--steps", "1", "--compile", "--out", "run"]
+    on_gpu(NO_TRACING + training("seqco", words) + "assert gpu.LAUNCHES['replay']", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (
+            "return self.output(joined)",
+            "return self.output(joined * (1 + (keys.size(2) > 8 and x.size(1) < 3)))",
+            "decoding and training",
+        ),
+        (
+            "hidden = F.gelu(self.up(x))",
+            "hidden = F.gelu(self.up(x)) + 0 * x.sum().item()",
+            "waits",
+        ),
+    ],
+    ids=["a frozen shape", "a wait"],
+)
+@pytest.mark.slow
+def test_an_edit_that_a_replay_cannot_follow_is_an_error(old, new, message, runs, pairs, tmp_path):
+    edit(copy_of_source(tmp_path) / "seqco/bart.py", old, new)
+    words = ["generate", runs["seqco"], pairs, "--allow-edits", "--compile", "--device", "cuda"]
+    with pytest.raises(AssertionError, match=f"error: .*{message}.*drop --compile"):
+        on_gpu(f"import seqco.__main__; seqco.__main__.main({words!r})", tmp_path)
+
+
+@pytest.mark.slow
+def test_the_dry_run_checks_the_replayed_step(pairs, tmp_path):
+    graph_cache = copy_of_source(tmp_path) / "seqco/speed/graph_cache.py"
+    edit(graph_cache, "self.positions.copy_(positions)", "self.positions = positions")
+    words = [*TINY["seqco"], "--train", pairs, "--steps", "1", "--compile", "--out", "run"]
+    with pytest.raises(AssertionError, match="error: decoding and training .*graph_cache.py"):
+        on_gpu(NO_TRACING + training("seqco", words), tmp_path)

@@ -90,9 +90,9 @@ def test_intervals_and_the_paired_test():
 
 
 def test_novel_ngrams_by_hand():
-    assert Scorer([["x"]], sources=["a b c d"]).novel_ngrams(["A b x d"]) == pytest.approx(
-        {"1": 25, "2": 200 / 3, "3": 100}
-    )
+    assert Scorer([["x"]], sources=["a b c d"]).report(["A b x d"])[
+        "novel_ngrams"
+    ] == pytest.approx({"1": 25, "2": 200 / 3, "3": 100})
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,7 @@ import train_copynet
 import train_seqco
 from seqco.bart import Bart
 from seqco.common.flags import flag_name, with_tuples
+from seqco.common.training.curves import panel_of
 from seqco.common.training.log import Log
 from seqco.common.training.order import BatchSampler
 from seqco.common.training.validation import Validator
@@ -74,6 +75,22 @@ def test_a_run_folder(kind, runs):
     assert best.keys() == {"format", "kind", "step", "model"}
     with open(f"{runs[kind]}/curves.png", "rb") as picture:
         assert picture.read(4) == b"\x89PNG"
+
+
+@both
+def test_valid_nll_is_the_training_loss_of_the_validation_examples(
+    kind, pairs, main, tmp_path, monkeypatch
+):
+    """With one batch of everything, no dropout and no learning, the two are the same number."""
+    flags = "--steps 1 --batch-size 23 --valid-size 23 --micro-batch-size 4 --learning-rate 0"
+    words = [*TINY[kind], "--train", pairs, "--valid", pairs, *flags.split(), "--out"]
+    main([*words, str(tmp_path / "plain")])
+    main([*words, str(tmp_path / "dropout"), "--dropout", "0.5"])
+    [plain], [dropout] = read_log(tmp_path / "plain"), read_log(tmp_path / "dropout")
+    loss = "nll" if kind == "seqco" else "loss"
+    assert plain[loss] == pytest.approx(plain["valid/nll"], rel=1e-5)
+    assert dropout[loss] != dropout["valid/nll"] == plain["valid/nll"]
+    assert panel_of("valid/nll") == panel_of(loss) != panel_of("valid/rouge2")
 
 
 @both

@@ -136,9 +136,10 @@ class Scorer:
         if against is not None:
             report["against"] = self.paired_test(scores, samples, against)
 
-        outputs = self.prepared(outputs)
         if any(self.sources):
-            report["novel_ngrams"] = self.novel_ngrams(outputs)
+            shares = mean_shares(self.novel_shares(outputs))
+            report["novel_ngrams"] = dict(zip("123", shares.tolist()))
+        outputs = self.prepared(outputs)
         report["output_words"] = mean_words(outputs)
         report["reference_words"] = mean_words([texts[0] for texts in self.references])
         report["empty_outputs"] = sum(not output.strip() for output in outputs)
@@ -177,18 +178,25 @@ class Scorer:
         text = "text:NFC sentences:seqco-4 marks:<q>,<n>,<t>"
         return f"{data} | {rouge} ref:best | {bleu} | {text}"
 
-    def novel_ngrams(self, outputs: Sequence[str]) -> dict[str, float]:
-        """SeqCo's Table 7: the mean percentage of an output's n-grams that its source lacks."""
-        shares: dict[int, list[float]] = {1: [], 2: [], 3: []}
-        for output, source, alphabet in zip(outputs, self.sources, self.alphabets, strict=True):
-            output_words = WORDS[alphabet].findall(output.lower())
-            source_words = WORDS[alphabet].findall(normalized(source).lower())
-            for n in shares:
+    def novel_shares(self, outputs: Sequence[str]) -> np.ndarray:
+        """(examples, 3): the percentage of an output's 1-, 2- and 3-grams that its source lacks."""
+        shares = np.full((len(outputs), 3), np.nan)  # a short output has no share
+        for row, output in enumerate(self.prepared(outputs)):
+            words = WORDS[self.alphabets[row]]
+            output_words = words.findall(output.lower())
+            source_words = words.findall(normalized(self.sources[row]).lower())
+            for n in (1, 2, 3):
                 written = ngrams(output_words, n)
                 if written:
                     novel = written - ngrams(source_words, n)
-                    shares[n].append(100 * len(novel) / len(written))
-        return {str(n): float(np.mean(found or [0])) for n, found in shares.items()}
+                    shares[row, n - 1] = 100 * len(novel) / len(written)
+        return shares
+
+
+def mean_shares(shares: np.ndarray) -> np.ndarray:
+    """(3,): SeqCo's Table 7."""
+    counts = np.isfinite(shares).sum(axis=0)
+    return np.nansum(shares, axis=0) / np.maximum(counts, 1)
 
 
 def text_scorer(examples: Sequence[Example], limited_recall: bool = False) -> Scorer:

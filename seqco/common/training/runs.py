@@ -247,5 +247,7 @@ def tell_plan(settings: Training, data: Data, folder: Path) -> None:
     epochs = settings.steps / math.ceil(examples / settings.batch_size)
     steps = f"{settings.steps:,} steps of {settings.batch_size} examples"
     notice(f"{steps}: {epochs:.2f} epochs of {examples:,}")
-    validation = f"{len(data.valid):,} examples every {settings.valid_every:,} steps"
-    notice(f"validating on {validation}, in {folder}")
+    when = f"every {settings.valid_every:,} steps"
+    if settings.valid_every >= settings.steps:
+        when = "at the end"
+    notice(f"validating on {len(data.valid):,} examples {when}, in {folder}")
