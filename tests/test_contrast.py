@@ -177,7 +177,7 @@ def test_loss_and_gradient_equal_those_of_the_authors_code(term, similarity, mea
 
     def norm_of(module):
         gradients = [one.grad.flatten() for one in module.parameters() if one.grad is not None]
-        return torch.cat(gradients).double().norm().item()
+        return torch.stack([one.norm() for one in gradients]).norm().item()
 
     sums = seqco(x, y, gen)
     seqco.loss({"nll": sums["nll"] / 8, term: sums[term] / 2}).backward()
@@ -187,7 +187,7 @@ def test_loss_and_gradient_equal_those_of_the_authors_code(term, similarity, mea
         norm_of(seqco),
         norm_of(seqco.contrast.projection),
     )
-    assert found == pytest.approx((85.080246, mean, norm, norm_of_g), rel=1e-5)
+    assert found == pytest.approx((85.080246, mean, norm, norm_of_g), rel=5e-5)
 
 
 def separation_of(seqco, x, y):

@@ -58,7 +58,7 @@ def test_seqcopynet_keeps_its_words_and_learns_new_ones(flags, capsys):
     start = report_of("copynet", capsys, "evaluate", "old", test)
     assert read_log("still")[0]["start/rouge1"] == start["rouge1"] and start["rouge2"] == 0
 
-    train_copynet.main([*going_on, "--steps", "50", "--out", "new"])
+    train_copynet.main([*going_on, "--steps", "70", "--out", "new"])
     assert report_of("copynet", capsys, "evaluate", "new", test)["rouge2"] == 100
 
 

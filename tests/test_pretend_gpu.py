@@ -126,13 +126,13 @@ def test_decoding_seldom_waits_and_finished_documents_change_no_other():
             found = ranked_hypotheses(bart, x, decoding, x.new_full((16,), 5), FastCache)
             return sample(bart, x, noise, FastCache), [ranked[0][1] for ranked in found]
 
-        counts.DOCUMENTS, counts.TOKENS = 16, 16
+        counts.TOKENS = 16
         one, two = counts.decoding(gpu, layers=1), counts.decoding(gpu, layers=2)
         limits = {"a sampled token": 313, "a token of beam search": 344}
         limits |= {f"{name}, with --compile": most for name, most in zip(limits, (40, 60))}
         for search, most in limits.items():
             launches, waits = one[search]
-            assert launches + 11 * (two[search][0] - launches) <= most and waits <= 0.5
+            assert launches + 11 * (two[search][0] - launches) <= most and waits <= 0.25, (one, two)
         bart = Bart(BartConfig(12, 16, 2, 16, 1, 1)).eval()
         x, noise = torch.randint(3, 12, (16, 5)), torch.rand(16, 30)
         decoding = Decoding(2, min_length=5, max_length=30, early_stopping=True)

@@ -43,7 +43,7 @@ SPANS = copying.span_log_probs
 
 
 def in_a_window(self, x, context, mask):
-    distance = (torch.arange(x.size(1))[:, None] - torch.arange(context.size(1))).abs()
+    distance = (torch.arange(x.size(1))[:, None] - torch.arange(mask.size(2))).abs()
     return ATTEND(self, x, context, mask & (distance < 256))
 
 

@@ -1,124 +1,225 @@
-"""The commands of docs/reproducing.md and docs/scale.md run as they are written."""
+"""`benchmarks.reproduce`, and the commands of docs/scale.md."""
 
+import contextlib
+import io
 import json
 import os
 import re
-import shlex
+import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
-import pyarrow
-import pyarrow.parquet
 import pytest
-from helpers import ROOT, SMALL_GRU, read_log, reference_bart, save_folder, settings_of, write
+from helpers import ROOT, error_of, read_log, settings_of, write
+from test_commands import MAINS
+from test_training import TRAINERS
 
-import copynet.__main__
-import seqco.__main__
-import train_copynet
-import train_seqco
+from benchmarks import published, reproduce
+from benchmarks.runner import Runner
+from benchmarks.splits import find_splits, generate_splits
+from seqco.bart import FeedForward
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_a_new_folder")]
-
-PAGE = (ROOT / "docs/reproducing.md").read_text("utf-8")
-SMALL = "--steps 1 --batch-size 2 --device cpu"
-SMALL_BART = "--max-source-length 60 --max-target-length 30 --sample-length 4 --decode-batch-size 2"
-PROGRAMS = {
-    "train_seqco.py": (train_seqco.main, f"{SMALL} {SMALL_BART} --min-length 0 --max-length 5"),
-    "train_copynet.py": (train_copynet.main, f"{SMALL} {SMALL_GRU} --max-length 4"),
-    "seqco": (seqco.__main__.main, ""),
-    "copynet": (copynet.__main__.main, ""),
-}
-# Bash expands each command, and hands its words to this process, which has imported torch already.
-HAND_OVER = """set -e
-python() { echo "RUN $(printf '%q ' "$@")"; read; }
-torchrun() { python "${@:3}"; }
-"""
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
+TINY = "--width 24 --layers 1 --vocab-size 300 --steps 4 --batch-size 4 --valid-size 2 --device cpu"
+TINY += " --min-length 2 --max-length 8 --sample-length 6 --sample-every 1 --learning-rate 0.01"
+FLAGS = ["--init", "", *TINY.split()]
 
 
-def run_in_bash(script):
-    with subprocess.Popen(
-        ["bash", "-c", HAND_OVER + script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as bash:
-        for line in bash.stdout:
-            if line.startswith("RUN "):
-                program, *words = [word for word in shlex.split(line)[1:] if word != "-m"]
-                main, small = PROGRAMS[program]
-                if "--min-length" in words:  # the tiny model has few positions
-                    small = "--max-length 70"
-                main([*words, *small.split()])
-                print(file=bash.stdin, flush=True)
-    assert bash.returncode == 0, script
+@pytest.fixture
+def commands(monkeypatch):
+    """Each command runs in this process, which has imported torch already."""
+    seen = []
+
+    def run(runner, words, output=None):
+        words = [str(word) for word in words]
+        seen.append(" ".join(words))
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            if words[0] == "-m":
+                MAINS[runner.paper](words[2:])
+            else:
+                TRAINERS[runner.paper].main(words[1:])
+        return printed.getvalue()
+
+    monkeypatch.setattr(Runner, "run", run)
+    monkeypatch.setattr(
+        "benchmarks.splits.GENERATED", dict(train=20, validation=3, test=4, internal=2)
+    )
+    return seen
 
 
-def rows_of(heading):
-    """A section's functions, and the commands of its table and of the text after it."""
-    section = PAGE.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
-    functions, *later = re.findall(r"(?s)```sh\n(.*?)```", section)
-    table = re.search(r"(?m)^\| .* \| command \|.*\n.*\n((?:\|.*\n)+)", section)[1]
-    commands = re.findall(r"(?m)^\| [^|]* \| `([^`]*)`", table)
-    return "\n".join([functions, *commands, *later])
+def table_of(report):
+    rows = [line.strip("|\n").split("|") for line in report.splitlines() if line.startswith("|")]
+    return [[cell.strip() for cell in row] for row in rows[2:]]
 
 
-def stories(split):
-    return [(f"The {split} mill {n} shut. It rained.", f"A {split} mill shut.") for n in range(3)]
+def table_7(*flags):
+    return ["7", "data", "--out", "runs", "--", *FLAGS, *flags]
 
 
-def test_every_row_of_seqco(capsys):
-    for name in ("bart-large", "bart-large-cnn"):
-        save_folder(reference_bart(max_position_embeddings=128), Path("models", name))
-    for split in ("train", "validation", "test"):
-        sources, targets = zip(*stories(split))
-        for folder, x, y in (
-            ("cnndm/3.0.0", "article", "highlights"),
-            ("xsum/data", "document", "summary"),
-        ):
-            table = pyarrow.table({x: sources, y: targets, "id": list("abc")})
-            path = write(Path(f"data/{folder}/{split}-00000-of-00001.parquet"), "")
-            pyarrow.parquet.write_table(table, path)
-        lines = [json.dumps({"document": x, "summary": y}) for x, y in stories(split)]
-        write(Path(f"data/nyt/{split}.jsonl"), "\n".join(lines))
-    run_in_bash(rows_of("SeqCo"))
-
-    usual = "none x-y x-gen y-gen cls x-y+x-gen x-y+y-gen x-gen+y-gen x-y+x-gen+y-gen".split()
-    for preset in ("cnndm", "nyt", "xsum"):
-        for name in usual:
-            assert read_log(f"runs/{preset}-{name}")[-1]["step"] == 1
-            terms = settings_of(f"runs/{preset}-{name}")["contrast"]
-            assert name == "cls" or terms == name.split("+")
-    assert "y-gen-decoder" in read_log("runs/cnndm-decoder")[0]
-    # Of "A validation mill shut", the source lacks one word of 4, two pairs of 3 and both triples.
-    assert "novel n-grams, by n: 1: 25.0%, 2: 66.7%, 3: 100.0%" in capsys.readouterr().out
+@pytest.mark.slow
+@pytest.mark.parametrize("name", published.TABLES)
+def test_every_table_can_be_rehearsed(name, commands, capsys):
+    reproduce.main([name, "--rehearse", "--out", "runs", "--", "--steps", "2"])
+    report = capsys.readouterr().out
+    table = published.TABLES[name]
+    folder = Path("runs/rehearsal", table.preset)
+    assert "the data is generated" in report == (folder / f"table-{name}.md").read_text()
+    assert [row[2] for row in table_of(report)] == [
+        row.figures.replace(" ", " / ") for row in table.rows
+    ]
+    assert [path.name for path in Path("runs").iterdir()] == ["rehearsal"]
+    for row in table.rows:
+        if row.flags.startswith("--contrast"):
+            terms = row.run.removesuffix("-cls").split("+")
+            assert settings_of(folder / row.run)["contrast"] == terms
+            assert (settings_of(folder / row.run)["similarity"] == "cls") == row.run.endswith("cls")
 
 
-def test_every_row_of_the_poster(capsys):
-    for split in ("train", "valid", "test", "internal"):
-        for part, texts in zip(("article", "title"), zip(*stories(split))):
-            write(Path(f"data/gigaword/{split}.{part}.txt"), "\n".join(texts).replace(".", " ."))
-    asked = {"id": "a", "question": "What shut?", "answers": [{"text": "mill", "answer_start": 4}]}
-    paragraphs = [{"context": f"The mill {n} shut.", "qas": [asked]} for n in range(3)]
-    write(Path("data/squad/train-v1.1.json"), json.dumps({"data": [{"paragraphs": paragraphs}]}))
-    for split in ("dev", "test"):
-        lines = {"source.txt": f"the {split} shut", "target.txt": "what shut ?", "bio": "O B O"}
-        for part, line in (lines | {"case": "UP LOW LOW"}).items():
-            write(Path(f"data/squad/nqg/dev.txt.shuffle.{split}.{part}"), line)
-    run_in_bash(rows_of("SeqCopyNet"))
+@pytest.mark.slow
+def test_the_table_has_the_figures_of_compare_for_the_decoding_that_validation_chose(
+    commands, capsys
+):
+    generate_splits(Path("data"), "cnndm")
+    words = ["1", "data", "--out", "runs", "--seeds", "2", "--", *FLAGS, "--contrast-weight", "9"]
+    reproduce.main(words)
+    report = capsys.readouterr().out
+    tests = [command for command in commands if "test.jsonl" in command]
+    assert len(tests) == len({command.split()[3] for command in tests}) == 8
+    assert settings_of("runs/y-gen-seed1")["seed"] == 1
 
-    copies = {run.name: settings_of(run)["copy"] for run in Path("runs").iterdir()}
-    assert copies == {
-        "squad-s2s": "none",
-        "squad-nqg": "none",
-        "squad-nqg+": "word",
-        "squad-spans": "span",
-        "gigaword-s2s": "none",
-        "gigaword-seass": "none",
-        "gigaword-unk-ps": "word",
-        "gigaword-spans": "span",
-    }
-    assert "copied in spans" in capsys.readouterr().err
+    for command in tests:
+        scores = Path(command.split()[3], "scores")
+        tried = [json.loads(path.read_text()) for path in scores.glob("validation*.json")]
+        score_of = {one["made by"]["flags"][0]: one["report"]["rouge2"] for one in tried}
+        [chosen] = [score for flags, score in score_of.items() if f"{flags} " in command]
+        assert len(score_of) == 5 and chosen == max(score_of.values())
+
+    ours, theirs = (
+        list(map(str, Path("runs").glob(f"{run}*/scores/test*.txt"))) for run in ("y-gen", "none")
+    )
+    MAINS["seqco"](
+        ["compare", *ours, "--against", *theirs, "--references", "data/test.jsonl", "--json"]
+    )
+    compared = json.loads(capsys.readouterr().out)
+    low, high = compared["intervals"]["rouge1"]
+    expected = f"{compared['difference']['rouge1']:+z.2f} ({low:+z.2f} to {high:+z.2f})"
+    assert table_of(report)[-1][4].startswith(expected) and low < high - 0.1
+
+    commands.clear()
+    reproduce.main(words)
+    assert capsys.readouterr().out == report and not commands
 
 
+def test_it_takes_a_finished_run_and_nothing_that_only_looks_like_one(commands, monkeypatch):
+    generate_splits(Path("data"), "cnndm")
+    as_slurm = "--preset cnndm --contrast none --train data/train.jsonl --keep-overlap"
+    as_slurm += " --valid data/validation.jsonl --out runs/none --resume"
+    TRAINERS["seqco"].main([*as_slurm.split(), *FLAGS])
+    for flags in (["--steps", "5"], ["--steps", "3"], ["--learning-rate", "0.1"]):
+        assert f"runs/none was begun with {flags[0]}" in error_of(reproduce.main, *table_7(*flags))
+    assert not commands
+    reproduce.main(table_7())
+    [trained] = [command for command in commands if "train_seqco" in command]
+    assert "--contrast y-gen" in trained
+
+    with open("data/validation.jsonl", "a") as file:
+        print(json.dumps({"source": "It rained.", "target": "Rain."}), file=file)
+    os.utime("data/validation.jsonl", (time.time() + 9,) * 2)
+    assert "--valid data has changed" in error_of(reproduce.main, *table_7())
+
+
+def test_an_edit_to_the_model_stops_a_finished_table(commands, monkeypatch):
+    generate_splits(Path("data"), "cnndm")
+    monkeypatch.setattr("benchmarks.recipe.Recipe.choose_decoding", lambda *_: "--beam 1")
+    reproduce.main(table_7())
+    monkeypatch.setattr(FeedForward, "forward", lambda self, x: x)
+    monkeypatch.setattr("benchmarks.runner.digests_of_code", lambda _: {"seqco/bart.py": "edited"})
+    assert "computes something else" in error_of(reproduce.main, *table_7())
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("5 --rehearse", "human evaluation"),
+        ("13 --rehearse", "try 1, 2, 3"),
+        ("1 --out runs", "or add --rehearse"),
+        ("1 data", "add --out"),
+        ("1 absent --out runs", "absent is no folder"),
+        ("1 . --out runs", "has no train set"),
+        ("1 data --out runs --seeds 0", "--seeds must be at least 1"),
+        ("1 data --out runs -- --seed 3", "the table sets --seed"),
+        ("8 data --out runs -- --similarity cls", "the table sets --similarity"),
+        ("1 data --out runs -- --steps 0", "--steps must be at least 1"),
+        ("1 data --out runs", "test.jsonl, line 2 has no reference"),
+    ],
+)
+def test_a_mistake_shows_before_any_training(words, message, commands):
+    generate_splits(Path("data"), "cnndm")
+    rows = [{"source": "It rained.", "target": target} for target in ("Rain.", "", "Wet.")]
+    write(Path("data/test.jsonl"), "\n".join(map(json.dumps, rows)))
+    assert message in error_of(reproduce.main, *words.split()) and not commands
+
+
+@pytest.mark.parametrize(
+    ("preset", "files", "expected"),
+    [
+        (
+            "cnndm",
+            "cnndm/3.0.0/train-0.parquet cnndm/3.0.0/train-1.parquet "
+            "cnndm/3.0.0/validation-0.parquet cnndm/3.0.0/test-0.parquet",
+            "train-0.parquet train-1.parquet validation-0.parquet test-0.parquet",
+        ),
+        (
+            "xsum",
+            "train.source train.target val.source val.target Test.csv",
+            "train.source val.source Test.csv",
+        ),
+        (
+            "squad",
+            "train-v1.1.json dev-v1.1.json nqg/dev.txt.dev.source.txt nqg/dev.txt.dev.target.txt "
+            "nqg/dev.txt.test.source.txt nqg/dev.txt.test.bio",
+            "train-v1.1.json dev.txt.dev.source.txt dev.txt.test.source.txt",
+        ),
+    ],
+)
+def test_the_splits_are_found_by_their_names(preset, files, expected):
+    for name in files.split():
+        write(Path("data", name), "")
+    found = find_splits(Path("data"), preset, ["train", "validation", "test", "internal"])
+    assert [path.name for paths in found.values() for path in paths] == expected.split()
+
+
+@pytest.mark.slow
+def test_two_processes_that_are_killed_twice_give_the_report_of_an_unbroken_run(tmp_path):
+    generate_splits(tmp_path / "data", "cnndm")
+
+    def start(out):
+        words = ["7", tmp_path / "data", "--out", tmp_path / out, "--processes", "2", "--", *FLAGS]
+        words += "--steps 30 --log-every 1 --save-every 4 --min-length 0".split()
+        command = [sys.executable, "-m", "benchmarks.reproduce", *map(str, words)]
+        return subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, start_new_session=True)
+
+    for run, number, kill in (
+        ("none", signal.SIGTERM, os.kill),
+        ("y-gen", signal.SIGKILL, os.killpg),
+    ):
+        log = tmp_path / "killed" / run / "log.jsonl"
+        with start("killed") as recipe:
+            while not (log.exists() and log.read_text().count("\n") >= 5):
+                assert recipe.poll() is None
+                time.sleep(0.01)
+            kill(recipe.pid, number)
+            assert recipe.wait() != 0 and not recipe.stdout.read()
+    killed, unbroken = (start(out).communicate()[0] for out in ("killed", "unbroken"))
+    assert b"| SeqCo y-gen |" in killed and killed == unbroken
+    ours, theirs = (read_log(tmp_path / out / "y-gen") for out in ("killed", "unbroken"))
+    assert [line["loss"] for line in ours] == [line["loss"] for line in theirs]
+
+
+@pytest.mark.slow
 def test_two_processes_on_a_laptop_end_as_one_does(tmp_path):
     [commands] = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/scale.md").read_text("utf-8"))
     with socket.socket() as free:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable
 
 import torch
-from torch import Tensor
+import torch.nn.functional as F
 
 from copynet.inference.generator import Generator
 from copynet.inference.loading import build
@@ -18,15 +18,19 @@ def grown(start: Generator, learnt: Vocabulary) -> Generator:
     config = dataclasses.replace(start.model.config, **sizes_of(new))
     model, vocabulary = build(config, new)
 
+    # A new word starts near the unknown word, as which it was read, and is written as rarely as
+    # an average word. It keeps its random values too, or training would be slow to tell it apart.
     weights = start.model.state_dict()
-    # A new word is read as it was before, as the unknown word, until training tells them apart.
-    old_ids = [old.index.get(word, UNKNOWN) for word in new.words]
-    weights["embedding.weight"] = weights["embedding.weight"][old_ids]
-    for name in ("readout.words.weight", "readout.words.bias"):  # and it starts out unlikely
-        weights[name] = extended(weights[name], new.output_size, weights[name].mean(dim=0))
-    for number, count in enumerate(config.tag_counts):  # a new tag was read as tag 0, no tag
+    drawn = model.state_dict()
+    embedding = weights["embedding.weight"][UNKNOWN] + drawn["embedding.weight"]
+    embedding[vocabulary.ids_of(old.words)] = weights["embedding.weight"]
+    weights["embedding.weight"] = embedding
+    for name in ("readout.words.weight", "readout.words.bias"):
+        new_rows = weights[name].mean(dim=0) + drawn[name][old.output_size :]
+        weights[name] = torch.cat([weights[name], new_rows])
+    for number, count in enumerate(config.tag_counts):  # a new tag was read as no tag, as zeros
         name = f"encoder.features.{number}.weight"
-        weights[name] = extended(weights[name], count, weights[name][0])
+        weights[name] = F.pad(weights[name], (0, 0, 0, count - len(weights[name])))
     model.load_state_dict(weights)
     return dataclasses.replace(start, model=model, vocabulary=vocabulary)
 
@@ -54,7 +58,3 @@ def sizes_of(vocabulary: Vocabulary) -> dict:
         output_size=vocabulary.output_size,
         tag_counts=tuple(len(tags) + 1 for tags in vocabulary.tags.values()),  # and "no tag"
     )
-
-
-def extended(rows: Tensor, count: int, new_row: Tensor) -> Tensor:
-    return torch.cat([rows, new_row.expand(count - len(rows), *new_row.shape)])
