@@ -12,6 +12,11 @@ from seqco.common.scoring.seeds import difference_of
 CURVE = ("NLL", "tuned NLL", "the paper's loss", "negatives")
 TOY_SYSTEMS = {"nll": "NLL", "paper": "y–ŷ", "negatives": "x–y, negatives"}
 MEASUREMENTS = dict(alike=".2f", flat=".2f", gap="z.3f", retrieval=".2f", size=".3f", blind="z.2f")
+CONTROL_ORDER = [
+    "the paper's loss", "frozen target", "queries by position", "both of those", "InfoNCE alone",
+    "negatives",
+]  # fmt: skip
+PAIR_NAMES = {"x-y": "x–y", "y-gen": "y–ŷ"}
 SQUAD = {
     "s2s+att": "s2s+att",
     "nqg": "NQG",
@@ -118,13 +123,14 @@ def measured(task: str) -> dict[str, dict[str, list[Result]]]:
 
 def vectors(task: str) -> Iterator[list[str]]:
     """The last step's means over the seeds."""
-    yield ["x–y, y–ŷ", *MEASUREMENTS]
-    for control, pairs in measured(task).items():
-        cells = []
-        for name, style in MEASUREMENTS.items():
-            means = [fmean(run[name][-1] for run in pairs[pair]) for pair in sorted(pairs)]
-            cells.append(", ".join(format(mean, style) for mean in means))
-        yield [control, *cells]
+    yield ["run", *MEASUREMENTS]
+    controls = measured(task)
+    for control in sorted(controls, key=CONTROL_ORDER.index):
+        for pair, runs in sorted(controls[control].items(), reverse=True):
+            cells = []
+            for name, style in MEASUREMENTS.items():
+                cells.append(format(fmean(run[name][-1] for run in runs), style))
+            yield [f"{PAIR_NAMES[pair]}, {control}", *cells]
 
 
 def scitldr() -> Iterator[list[str]]:

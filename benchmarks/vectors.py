@@ -10,7 +10,6 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
 from unittest import mock
 
 import torch
@@ -21,54 +20,46 @@ import train_seqco
 from benchmarks.launch import record, results
 from benchmarks.tables import write_tables
 from seqco.common.stored.progress import read_log
-from seqco.contrast import PAIRS, SeqCo, View
+from seqco.contrast import PAIRS, AlignedCosine, View
 from seqco.measurements import pull, separation, spread
-from seqco.negatives import start_aligned
 from seqco.speed.kernels import faster_kernels
 from seqco.training.monitor import EXAMPLES, Monitor
 
 TOY = "--preset toy --log-every 50 --valid-every 450"
 SCITLDR = "--preset scitldr --log-every 20 --valid-every 80 --save-every 80 --valid-size 32"
 SCITLDR += " --checkpoint-activations"  # `pull` takes all 32 examples at once
+POSITIONS = 128  # more than any of the toy's texts has
 SCITLDR_RUNS = [("y-gen", "the paper's loss"), ("x-y", "the paper's loss"), ("x-y", "negatives")]
 
 
-def batch_normalised(g: nn.Module, states: Tensor, mask: Tensor) -> View:
-    """In place of `project`: each dimension has mean 0 and variance 1 over the real tokens."""
-    vectors = g(states).float()
-    variance, mean = torch.var_mean(vectors[mask], dim=0)
-    standard = (vectors - mean) / (variance + 1e-5).sqrt()
-    return View(F.normalize(standard, dim=-1), mask)
+class AskedByPosition(AlignedCosine):
+    """Eq. 9 with a learnt query for each position, which knows nothing of the text to rebuild."""
 
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__(width, heads)
+        self.queries = nn.Parameter(F.normalize(torch.randn(POSITIONS, width), dim=-1))
 
-def of_any_length(g: nn.Module, states: Tensor, mask: Tensor) -> View:
-    return View(g(states).float(), mask)
-
-
-def start_xavier(similarity: nn.Module) -> None:
-    for module in similarity.modules():
-        if isinstance(module, nn.Linear):
-            nn.init.xavier_uniform_(module.weight)
-            nn.init.zeros_(module.bias)
+    def forward(self, online: View, target: View) -> Tensor:
+        queries = self.queries[: target.mask.size(1)].expand_as(target.vectors)
+        rebuilt = self.align(queries, online.vectors, online.mask[:, None])
+        cosines = F.cosine_similarity(rebuilt, target.vectors, dim=-1)
+        return (cosines * target.mask).sum(dim=1) / target.mask.sum(dim=1)
 
 
 def start_as_usual(similarity: nn.Module) -> None:
     pass
 
 
-# Each has its flags, its first weights for Eq. 9, and any functions that it replaces.
-CONTROLS: dict[str, tuple[str, Callable[[nn.Module], None], dict[str, Callable]]] = {
-    "the paper's loss": ("", start_as_usual, {}),
-    "frozen target": ("--momentum 1", start_as_usual, {}),
-    "batch norm, aligned start": ("", start_aligned, {"contrast.project": batch_normalised}),
-    "vectors of any length": ("", start_as_usual, {"contrast.project": of_any_length}),
-    "Xavier's weights": ("", start_xavier, {}),
-    "[CLS]": ("--similarity cls", start_as_usual, {}),
-    "λ = 0.004": ("--contrast-weight 0.004", start_as_usual, {}),
-    "aligned start alone": ("", start_aligned, {}),
-    "InfoNCE alone": ("--negatives 7", start_as_usual, {"negatives.start_aligned": start_as_usual}),
-    "negatives": ("--negatives 7", start_as_usual, {}),
+# Each has its flags, and any parts of the package that it replaces.
+CONTROLS: dict[str, tuple[str, dict[str, Callable]]] = {
+    "the paper's loss": ("", {}),
+    "frozen target": ("--momentum 1", {}),
+    "queries by position": ("", {"contrast.AlignedCosine": AskedByPosition}),
+    "both of those": ("--momentum 1", {"contrast.AlignedCosine": AskedByPosition}),
+    "InfoNCE alone": ("--negatives 7", {"negatives.start_aligned": start_as_usual}),
+    "negatives": ("--negatives 7", {}),
 }
+TOY_RUNS = [("y-gen", "the paper's loss"), *(("x-y", control) for control in CONTROLS)]
 
 
 def measure(monitor: Monitor) -> dict[str, float]:
@@ -92,14 +83,8 @@ def measure(monitor: Monitor) -> dict[str, float]:
 
 def follow(flags: str, pair: str, control: str) -> dict[int, dict[str, float]]:
     """The measurements of one run, at step 0 and at each step that it logs."""
-    its_flags, start, replaced = CONTROLS[control]
-    build_seqco = train_seqco.build_seqco
+    its_flags, replaced = CONTROLS[control]
     history = []
-
-    def build(*arguments: Any) -> SeqCo:
-        seqco = build_seqco(*arguments)
-        start(seqco.similarity)
-        return seqco
 
     def measure_and_keep(monitor: Monitor) -> dict[str, float]:
         history.append(measure(monitor))  # the first call is the dry run's
@@ -107,7 +92,6 @@ def follow(flags: str, pair: str, control: str) -> dict[int, dict[str, float]]:
 
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
-        stack.enter_context(mock.patch.object(train_seqco, "build_seqco", build))
         stack.enter_context(mock.patch.object(Monitor, "measure", measure_and_keep))
         for name, function in replaced.items():
             stack.enter_context(mock.patch(f"seqco.{name}", function))
@@ -134,9 +118,8 @@ def main(data: str | None = None) -> None:
             run_once("scitldr", f"{SCITLDR} {files}", pair, control, seed=0)
     else:
         for seed in range(3):
-            for pair in ("x-y", "y-gen"):
-                for control in CONTROLS:
-                    run_once("toy", TOY, pair, control, seed)
+            for pair, control in TOY_RUNS:
+                run_once("toy", TOY, pair, control, seed)
     write_tables()
 
 

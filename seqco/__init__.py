@@ -1,19 +1,21 @@
 """SeqCo: BART, fine-tuned to summarize with a sequence-level contrastive loss.
 
-`load`, `SimilarityLoss` and `check_collapse` are the public interface. Each imports torch only when
-it is used, so that --help is quick.
+The names in `__all__` are the public interface. Each imports torch only when it is used, so that
+--help is quick.
 """
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import torch
 
     from seqco.any_network import SimilarityLoss, check_collapse
+    from seqco.contrast import SeqCo
     from seqco.summaries.summarizer import Summarizer
 
-__all__ = ["SimilarityLoss", "check_collapse", "load"]
+__all__ = ["SimilarityLoss", "check_collapse", "load", "load_with_heads"]
 
 
 def load(
@@ -52,6 +54,13 @@ def load(
         check_replay(summarizer.bart)
         summarizer.compile = True
     return summarizer
+
+
+def load_with_heads(run: str | os.PathLike[str], *, allow_edits: bool = False) -> "SeqCo":
+    """A run's `SeqCo` as it was at its last save, on the CPU and without dropout."""
+    from seqco.summaries.heads import load_seqco
+
+    return load_seqco(Path(run).expanduser(), allow_edits)
 
 
 def __getattr__(name: str) -> object:

@@ -39,7 +39,6 @@ def test_the_study_measures_from_step_0_and_each_control_takes_effect(pairs):
     assert len({history[2]["size"] for history in found.values()}) == len(found)
     assert found["frozen target"][2]["alike"] == found["frozen target"][0]["alike"]
     assert found["InfoNCE alone"][0]["matched"] == found["the paper's loss"][0]["matched"]
-    assert found["aligned start alone"][0]["matched"] == found["negatives"][0]["matched"]
 
 
 def test_the_gpu_check_asks_whether_the_driver_works(monkeypatch):
