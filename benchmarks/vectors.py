@@ -8,8 +8,8 @@ Each run is the real trainer's. One that has a line in benchmarks/results is not
 
 import sys
 import tempfile
-from collections.abc import Callable
 from contextlib import ExitStack
+from typing import Any
 from unittest import mock
 
 import torch
@@ -51,7 +51,7 @@ def start_as_usual(similarity: nn.Module) -> None:
 
 
 # Each has its flags, and any parts of the package that it replaces.
-CONTROLS: dict[str, tuple[str, dict[str, Callable]]] = {
+CONTROLS: dict[str, tuple[str, dict[str, Any]]] = {
     "the paper's loss": ("", {}),
     "frozen target": ("--momentum 1", {}),
     "queries by position": ("", {"contrast.AlignedCosine": AskedByPosition}),

@@ -4,6 +4,7 @@ A five-word copy should not compete with a one-word step. So the search visits t
 in order. At each length it takes the K best candidates that have exactly so many words, and extends
 them. A new candidate then waits for its own length (candidates.py), and merges with any other that
 has the same words. With no pruning, the scores are therefore those of marginal.py.
+This search is not on the poster. It follows Panthaplackel et al., "Copy That!" (2021).
 
 Shapes: B sentences, R hypotheses of all the sentences together, S source words, V words that can be
 generated, and L words in the longest span.

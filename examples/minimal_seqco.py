@@ -122,7 +122,7 @@ def main() -> None:
         seqco.update_target()
 
         # Expect both similarities to rise together: the loss does not learn to tell texts apart.
-        # notebooks/seqco.ipynb measures why, and seqco/negatives.py repairs it.
+        # notebooks/seqco.ipynb measures why, and our extension seqco/negatives.py does learn it.
         if step % 50 == 0:
             own = seqco.similarity(y, gen).mean()
             other = seqco.similarity(y, gen.roll(1, dims=0)).mean()  # its neighbour's sample

@@ -99,7 +99,7 @@ def has_own_term(settings: Values) -> bool:
 
 
 def add_target_decoder(state: Stored) -> None:
-    """Since format 5 such a run has every view, and so its momentum network has a decoder."""
+    """Since format 5 such a run has every view, and so its target network has a decoder."""
     for name in list(state):
         if name.startswith("bart.decoder."):
             state.setdefault(f"target_{name}", state[name])
