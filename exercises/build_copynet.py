@@ -1,4 +1,4 @@
-"""Build SeqCopyNet yourself, in five short functions. Read docs/seqcopynet.md first.
+"""Build SeqCopyNet yourself, in five short functions. Read docs/seqcopynet.md up to "Decoding".
 
     python exercises/build_copynet.py
 
@@ -6,8 +6,8 @@ Write the functions in order, and run this file after each. It stops at the firs
 or wrong, and names the mistake if it is a usual one. When all five are right, it trains a tiny
 summarizer with them. If you are stuck, the answers are in exercises/answers_copynet.py.
 
-Loops are fine. Leave the arguments as they are. Compute with tensors all the way, since `.item()`
-and `torch.tensor(...)` lose the gradient that training needs. `torch.stack` keeps it.
+Loops are fine. Change no tensor or list that you are given. Compute with tensors all the way, since
+`.item()` and `torch.tensor(...)` lose the gradient that training needs. `torch.stack` keeps it.
 
 Every probability is held as its natural logarithm, so a product becomes a sum, and a sum becomes
 `logsumexp`. For a probability of 0, return -inf or a large negative number such as IMPOSSIBLE.

@@ -6,8 +6,9 @@ Write the functions in order, and run this file after each. It stops at the firs
 or wrong, and names the mistake if it is a usual one. When all six are right, it trains a tiny
 summarizer with them. If you are stuck, the answers are in exercises/answers_seqco.py.
 
-Loops are fine. Leave the arguments as they are, except in `move_target`. Compute with tensors all
-the way, since `.item()` and `torch.tensor(...)` lose the gradient that training needs.
+Loops are fine. Change no tensor that you are given, except in `move_target`. Compute with tensors
+all the way, since `.item()` and `torch.tensor(...)` lose the gradient that training needs.
+Functions 1, 2 and 6 are not on that page, and their docstrings say all that you need.
 A mask is a tensor of booleans. It is True at what may be seen, and so False at padding.
 """
 
@@ -104,8 +105,8 @@ def similarity(
                   But its mask can be just (B, S): True at the keys that are real tokens.
     returns       (B,), a similarity for each example
 
-    Here `align` has no linear layers. The only real online vector is [2, 0], so every rebuilt
-    vector is [2, 0]. Its cosines with the two real target vectors are 1 and 0.6:
+    The checks pass in an `align`, which here has no linear layers. The only real online vector is
+    [2, 0], so every rebuilt vector is too. Its cosines with the real target vectors are 1 and 0.6:
 
     >>> online = torch.tensor([[[2.0, 0], [0, 5]]])
     >>> target = torch.tensor([[[1.0, 0], [3, 4], [-1, 0]]])
@@ -165,7 +166,8 @@ def move_target(target: Weights, online: Weights, momentum: float) -> Weights | 
 
     >>> target = {"bias": torch.tensor([0.0, 10])}
     >>> online = {"bias": torch.tensor([10.0, 30])}
-    >>> move_target(target, online, momentum=0.9) or target
+    >>> moved = move_target(target, online, momentum=0.9)
+    >>> target if moved is None else moved
     {'bias': tensor([ 1., 12.])}
     """
     raise NotImplementedError

@@ -237,6 +237,7 @@ MISTAKES = {
         "weights returned": " @ values -> ",
     },
     "rename": {
+        "letters": "removeprefix('model.') -> lstrip('model.')",
         "prefix": ".removeprefix('model.') -> ",
         "copies": " or 'lm_head' in words -> ",
         "no embedding": "'lm_head' in words -> 'lm_head' in words or 'shared' in words",
@@ -405,6 +406,8 @@ MISTAKES = {
     "gold_path": {
         "rightmost": "size > best_size -> size >= best_size",
         "first match": "size > best_size -> (best_size == 0 or start == best_start)",
+        "past a mismatch": "if matches and -> if size == room and (size := "
+        "sum(map(str.__eq__, source[start:], target[step:step + room]))) and ",
         "no limit": "min(longest, -> min(99,",
         "limit too low": "min(longest, -> min(longest - 1,",
         "limit too high": "min(longest, -> min(longest + 1,",
@@ -442,6 +445,7 @@ MISTAKES = {
         "' '.join(source).find(' '.join(target[step:step + size])) == 2 * start",
         "longest size": f"{MATCH} -> {MATCH} and (size == room or "
         "source[start:start + size + 1] != target[step:step + size + 1])",
+        "shortest size": f"{MATCH} -> size == 1 and {MATCH}",
         "no single words": "range(1, -> range(2,",
         "limit too low": "min(longest, -> min(longest - 1,",
         "first word matches": f"{MATCH} -> source[start] == target[step]",
@@ -506,6 +510,8 @@ def test_right_values_with_a_wrong_gradient_are_named(told, name, edits, mistake
     ("name", "edit", "expected"),
     [
         ("attention", "return -> result =", "is None"),
+        ("pointer", "log_softmax(dim=-1) -> log_softmax(dim=-1) - 0.5", "step 0 sums to 0.607"),
+        ("marginal_loss", "-rest[0] -> 1 - rest[0]", "exp(-right)"),
         ("pointer", "log_softmax(dim=-1) -> softmax(-1).add(1e-9).log()", "not low enough"),
         ("attention", "weights @ values -> (weights @ values).tolist()", "its type is list"),
         (

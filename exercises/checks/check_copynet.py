@@ -203,7 +203,8 @@ def marginal_loss_check() -> Check:
     copy = tensor([-40.0, -42, -38]).view(3, 1, 1)
     cases.append(dict(generate=generate, copy=copy, source=["a"], target=["a", "x"]))
     imitate = mistakes.marginal_loss
-    return Check(right_marginal_loss, cases, imitate, mistakes.MARGINAL_LOSS, ("generate", "copy"))
+    trained = ("generate", "copy")
+    return Check(right_marginal_loss, cases, imitate, mistakes.MARGINAL_LOSS, trained, is_nll=True)
 
 
 def checks() -> dict[str, Callable[[Function], None]]:

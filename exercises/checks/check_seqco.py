@@ -81,6 +81,8 @@ def attention_check() -> Check:
 
 
 RENAME = {
+    "letters": "`strip` and `lstrip` remove any of their letters, and not a word. Use "
+    "`removeprefix`.",
     "prefix": 'the word "model" is still at the front of the names.',
     "copies": "a copy of the tied embedding is kept. Leave out the three that are not `shared`.",
     "no embedding": "the tied embedding is left out altogether. Keep `model.shared.weight`.",
@@ -102,8 +104,9 @@ def rename_mistakes(found: Mapping[str, Tensor], ours: Weights) -> list[str]:
     changed = [name for name in ours if name in found and not same(found[name], ours[name])]
     transposed = [name for name in changed if same(found[name], ours[name].t())]
     signs = {
+        "letters": "ncoder" in words,
         "prefix": "model" in words,
-        "copies": embeddings > 1,
+        "copies": embeddings > 1 and "_head" not in words,  # which `lstrip` makes of "lm_head"
         "no embedding": embeddings == 0 and "embedding" not in found,
         "parts": "attention_layer_norm" in words,
         "their words": bool(words & OUR_WORDS.keys()),

@@ -22,7 +22,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from exercises.checks.values import FLOOR, flaw, hint, same, show
+from exercises.checks.values import FLOOR, flaw, hint, same, show, unnormalised
 
 Function = Callable[..., Any]  # a student's function may return anything
 Case = dict[str, Any]  # a function's arguments, by name and in order
@@ -65,6 +65,7 @@ class Check:
     distributions: tuple[str, ...] = ()  # those of them that come out of a log_softmax
     may_change: tuple[str, ...] = ()  # the arguments that may be changed in place
     in_logs: bool = False  # it returns log-probabilities, which are easier to read after exp
+    is_nll: bool = False  # likewise, but with a minus sign
     # It puts a result in one form, where the docstring allows several.
     tidy: Callable[[Any, Case], Any] = lambda result, arguments: result
 
@@ -92,10 +93,15 @@ class Check:
         problem = flaw(yours, right)
         if problem:
             return [*values, problem, *mistakes]
+        clue = hint(yours, right)
         if self.in_logs:
             values.append(show("exp(yours)", exp(yours)))
             values.append(show("exp(right)", exp(right)))
-        return values + (mistakes or [hint(yours, right) or UNUSUAL])
+            clue = clue or unnormalised(yours)
+        if self.is_nll:
+            values.append(show("exp(-yours)", exp(-yours)))
+            values.append(show("exp(-right)", exp(-right)))
+        return values + (mistakes or [clue or UNUSUAL])
 
     def result(self, function: Function, case: Case) -> Any:
         """What the function returns or raises. A mistake that crashes here may show elsewhere."""
@@ -289,7 +295,7 @@ def run(
             stop(wrong.args, answers)
         print(f"{number}. {name}: right", flush=True)
 
-    print("\nAll are right. Now they train the toy.", flush=True)
+    print("\nAll are right. Now they train the toy, a tiny model, on generated text.", flush=True)
     try:
         train(yours)
     except KeyboardInterrupt:

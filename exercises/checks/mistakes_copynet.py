@@ -18,7 +18,7 @@ Words = list[str]
 PROBABILITIES = "these are probabilities. Return their logarithms."
 TANH = "tanh is missing or misplaced. It takes the sum W q + U h_i, and v comes after it."
 TRANSPOSED = "a matrix is transposed. For a row of queries, W q is `queries @ w.T`, and so for U."
-ZEROED = "padding has a score or a log-probability of 0, and log 1 is 0. It needs IMPOSSIBLE."
+ZEROED = "padding has a score or a log-probability of 0, so it can be chosen. It needs IMPOSSIBLE."
 SWAPPED = "the queries and keys are swapped. A row is a query, and a column is a source word."
 POINTER = {
     "probabilities": PROBABILITIES,
@@ -227,6 +227,7 @@ NEXT_STEP = "after a copy, the next step is wrong. It is `size` words on, just a
 GOLD_PATH = {
     "rightmost": "of matches that are equally long, the rightmost is taken. Take the leftmost.",
     "first match": "the first match is taken, and a later one is longer.",
+    "past a mismatch": "a match goes on past a word that differs. Stop at the first such word.",
     "no limit": LIMIT,
     "limit too low": LIMIT,
     "limit too high": LIMIT,
@@ -256,6 +257,8 @@ def match_size(source: Words, start: int, target: Words, step: int) -> int:
 def gold_match(made: Made, source: Words, rest: Words, longest: int) -> tuple[int, int]:
     """The start and the size of the span that the rest of the target begins with."""
     sizes = [min(longest, match_size(source, start, rest, 0)) for start in range(len(source))]
+    if "past a mismatch" in made:
+        sizes = [sum(map(str.__eq__, source[at:], rest[:longest])) for at in range(len(source))]
     if "past the end" in made and source[-len(rest) :] == rest:
         sizes[-len(rest)] = longest
     size = next(filter(None, sizes), 0) if "first match" in made else max(sizes)
@@ -315,6 +318,7 @@ MARGINAL_LOSS = {
     "next entry": "a span is off by one. A copy of n words is entry n - 1 of the last dimension.",
     "first start": SOME_COPIES,
     "longest size": SOME_COPIES,
+    "shortest size": SOME_COPIES,
     "no single words": SOME_COPIES,
     "limit too low": SOME_COPIES,
     "first word matches": MATCHING,
@@ -339,7 +343,7 @@ def right_sizes(made: Made, source: Words, start: int, rest: Words, longest: int
         }
         if chosen(made, rules, otherwise=size <= matching):
             sizes.append(size)
-    return sizes[-1:] if "longest size" in made else sizes
+    return chosen(made, {"longest size": sizes[-1:], "shortest size": sizes[:1]}, otherwise=sizes)
 
 
 def marginal_loss(

@@ -156,9 +156,11 @@ def train(yours: ModuleType) -> YourCopyNet:
     known = CONTROL_WORDS + [word for word, _ in counts.most_common(KNOWN_WORDS)]
     torch.manual_seed(0)
     model = YourCopyNet(yours, Vocabulary(known, len(known), tags={}, spellings={}))
+    print("One model has your gold path for the first half, and your marginal for the second.")
+    print("Each loss is that of one small batch, so it jumps about.")
     fit(model, sources, targets)
 
-    print("\nEach pair of brackets is one copy.")
+    print("\nThe names are random, so they can only be copied. Each pair of brackets is one copy.")
     tests = stories["test"][:100]
     right = 0
     for number, (sentence, gold) in enumerate(tests):
@@ -166,6 +168,7 @@ def train(yours: ModuleType) -> YourCopyNet:
         if written.replace("[", "").replace("]", "") == gold.lower():
             right += 1
         if number < 4:
-            print(f"\n{sentence}\n  gold:  {gold}\n  model: {written}", flush=True)
+            print(f"\n{sentence}\n  reference: {gold}\n  model:     {written}", flush=True)
     print(f"\nThe toy gets {right} of {len(tests)} new summaries exactly right.")
+    print("Next, compare your functions with copynet/copying.py and copynet/marginal.py.")
     return model

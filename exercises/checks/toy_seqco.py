@@ -236,4 +236,6 @@ def train(yours: ModuleType) -> YourSeqCo:
     outputs = summarize(model.online.bart, [document for document, _ in tests], words)
     right = sum(written == gold for written, (_, gold) in zip(outputs, tests))
     print(f"\nThe toy gets {right} of {len(tests)} new summaries exactly right.")
+    print("About three in four is usual. Did your loss help, beside the NLL?")
+    print("notebooks/seqco.ipynb measures that, and seqco/contrast.py has our version of it.")
     return model

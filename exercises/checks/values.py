@@ -94,6 +94,16 @@ def hint(found: Any, expected: Any) -> str:
     return ""
 
 
+def unnormalised(log_probs: Any) -> str:
+    """For (T, ...) log-probabilities, or several such, which should sum to 1 at each step."""
+    parts = [log_probs] if isinstance(log_probs, Tensor) else log_probs
+    flat = torch.cat([part.double().flatten(start_dim=1) for part in parts], dim=1)
+    for step, total in enumerate(flat.exp().sum(dim=1).tolist()):
+        if abs(total - 1) > 0.01:
+            return f"Your step {step} sums to {total:.3g}, and not 1. What did you normalise over?"
+    return ""
+
+
 def show(label: str, value: Any) -> str:
     """Indented lines that give a value under its label."""
     if isinstance(value, Tensor):
