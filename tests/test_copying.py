@@ -259,3 +259,35 @@ def test_a_beam_repeats_no_ngram_even_through_the_unknown_word(seed, copy):
     )
     found = ngrams(tuple(generator.generate("a b a b x", tidy=False).lower().split()), 2)
     assert len(set(found)) == len(found)
+
+
+@pytest.mark.parametrize(
+    ("copy", "expected"),
+    [("span", [END, 4, 2, UNKNOWN]), ("none", [END, UNKNOWN, 2, UNKNOWN])],
+)
+def test_the_decoder_reads_a_word_only_if_an_action_can_write_it(copy, expected):
+    """Here "c" has an embedding but can only be copied, and only the first source has it."""
+    _, target = run(build(copy=copy), ["c a", "a b"], ["c a z", "c a z"])
+    assert target.previous.tolist() == [expected, [END, UNKNOWN, 2, UNKNOWN]]
+
+
+def test_the_gate_of_single_word_copying_reads_the_state_and_the_context():
+    copier = build(copy="word").copier
+    word, state, context = torch.randn(1, 2, 6), torch.randn(1, 2, 8), torch.randn(1, 2, 8)
+    gate, _ = copier(torch.cat([word, state, context], dim=-1), torch.zeros(1, 2, 3), None)
+    torch.testing.assert_close(gate, copier.gate(torch.cat([state, context], dim=-1)))
+
+
+@pytest.mark.parametrize(
+    ("readout_only", "widths"),
+    [(False, [6, 6, 22]), (True, [4])],  # both embeddings and the memory; or the maxout layer
+)
+def test_where_dropout_falls(readout_only, widths, monkeypatch):
+    seen = []
+    monkeypatch.setattr(
+        torch.nn.functional, "dropout", lambda x, p, *_: seen.extend([x.size(-1)] * (p > 0)) or x
+    )
+    model = build().train()
+    model.set_dropout(0.3, readout_only)
+    run(model, ["a b"], ["a"])
+    assert seen == widths

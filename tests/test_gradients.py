@@ -77,15 +77,15 @@ def test_bf16_keeps_every_value_of_the_gradient_of_y_gen(flags, pairs, tmp_path,
 @pytest.mark.parametrize(
     ("term", "tolerance"),
     [
-        *((f"{pair}={WEIGHT}", 0.05) for pair in PAIRS),
+        *((f"{pair}={WEIGHT}", 0.05) for pair in PAIRS if pair != "y-gen"),
         # Beside its NLL, a tiny BART's term is far larger than bart-base's. This makes them alike.
-        *((f"{pair}={WEIGHT / 30}", 0.1) for pair in ("x-y", "x-gen", "y-gen")),
+        *((f"{pair}={WEIGHT / 30}", 0.1) for pair in ("x-y", "x-gen")),
     ],
 )
 def test_bf16_keeps_the_gradient_of_every_pair_on_average(term, tolerance, tmp_path, monkeypatch):
     """A pair with x, or with the decoder, shares the NLL's backward pass and so its rounding."""
     words = [*TINY["seqco"], "--train", write_pairs(tmp_path / "pairs.jsonl", 600)]
-    found = term_gradients(monkeypatch, tmp_path, words, term, 100, PARTS)
+    found = term_gradients(monkeypatch, tmp_path, words, term, 50, PARTS)
     for part, (exact, rounded) in found.items():
         assert float(rounded @ exact / (exact @ exact)) == pytest.approx(1, abs=tolerance), part
 

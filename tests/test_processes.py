@@ -223,7 +223,7 @@ def test_processes_and_accumulation_change_nothing(kind, words, tmp_path):
     ("sabotage", "saved"),
     [
         (Sabotage("Log", "record", 4, signal.SIGKILL), 3),  # the log is ahead of last.pt
-        (Sabotage("torch", "save", 2, signal.SIGKILL), 2),  # inside the save at 3
+        (Sabotage("torch", "save", 3, signal.SIGKILL), 2),  # inside the save at 3
         (Sabotage("Run", "save", 2, signal.SIGKILL), 3),  # before the validation at 3
         (Sabotage("Log", "record", 2, signal.SIGINT), 3),
     ],

@@ -84,6 +84,7 @@ def test_the_table_has_the_figures_of_compare_for_the_decoding_that_validation_c
 ):
     generate_splits(Path("data"), "cnndm")
     words = ["1", "data", "--out", "runs", "--seeds", "2", "--", *FLAGS, "--contrast-weight", "9"]
+    words += "--steps 40 --max-length 24 --vocab-size 600 --width 48".split()
     reproduce.main(words)
     report = capsys.readouterr().out
     tests = [command for command in commands if "test.jsonl" in command]
@@ -198,7 +199,7 @@ def test_two_processes_that_are_killed_twice_give_the_report_of_an_unbroken_run(
 
     def start(out):
         words = ["7", tmp_path / "data", "--out", tmp_path / out, "--processes", "2", "--", *FLAGS]
-        words += "--steps 30 --log-every 1 --save-every 4 --min-length 0".split()
+        words += "--steps 30 --log-every 1 --save-every 4 --min-length 8".split()
         command = [sys.executable, "-m", "benchmarks.reproduce", *map(str, words)]
         return subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, start_new_session=True)
 

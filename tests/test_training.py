@@ -94,6 +94,15 @@ def test_valid_nll_is_the_training_loss_of_the_validation_examples(
 
 
 @both
+def test_micro_batches_add_up_to_the_gradient_of_the_batch(main, words, tmp_path):
+    for size in ("5", "2"):
+        main([*words, "--steps", "1", "--micro-batch-size", size, "--out", str(tmp_path / size)])
+    [whole], [parts] = read_log(tmp_path / "5"), read_log(tmp_path / "2")
+    for name in ("loss", "grad_norm"):
+        assert parts[name] == pytest.approx(whole[name], rel=1e-5)
+
+
+@both
 def test_init_starts_from_a_runs_weights(kind, runs, main, words, tmp_path):
     main([*words, "--init", runs[kind], "--learning-rate", "0"])
     new, old = (

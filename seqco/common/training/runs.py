@@ -164,7 +164,7 @@ class Run:
         moments = torch.zeros(0 if self.step else 2 * trained, device=device)
         yield
         del moments
-        optimizer.zero_grad()
+        optimizer.zero_grad(set_to_none=world_size() == 1)  # as after any step, to round alike
         on_rank_zero(self.try_saving)
         memory = peak_memory(device)
         notice(f"tried the longest batch, a decode, the scorer and a save: peak memory {memory}")
