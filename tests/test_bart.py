@@ -127,3 +127,10 @@ def test_attention_sees_a_mask_that_was_edited_in_place():
     attention(x, x, mask)
     mask[:, :, 2] = False
     torch.testing.assert_close(attention(x, x, mask), attention(x, x[:, :2], mask[:, :, :2]))
+
+
+def test_a_new_bart_of_the_usual_width_starts_near_barts_own_spread():
+    torch.manual_seed(0)
+    bart = Bart(BartConfig(50, width=768, heads=12, hidden=8, encoder_layers=1, decoder_layers=0))
+    for weight in (bart.embedding, bart.encoder.layers[0].attention.query.weight):
+        assert weight.std().item() == pytest.approx(0.02, rel=0.15)

@@ -365,3 +365,14 @@ def test_pull_equals_the_gradients_of_the_papers_equations(pair):
     }
     assert pull(seqco, pair, *batch) == pytest.approx(expected, rel=1e-3)
     assert all(weight.grad is None for weight in seqco.parameters())
+
+
+@pytest.mark.parametrize("similarity", ["attention", "cls"])
+def test_under_bf16_the_similarity_is_not_rounded_to_8_bits(similarity):
+    """Near 1, that would round the loss to 0. One token each, so that no mean hides it."""
+    torch.manual_seed(0)
+    loss = SimilarityLoss(16, 2, similarity)
+    view = View(torch.randn(20, 1, 16), torch.ones(20, 1, dtype=torch.bool))
+    with torch.autocast("cpu"):
+        found = loss.similarity(view, view)
+    assert (found != found.bfloat16()).float().mean() > 0.9

@@ -102,6 +102,25 @@ def test_micro_batches_add_up_to_the_gradient_of_the_batch(main, words, tmp_path
         assert parts[name] == pytest.approx(whole[name], rel=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("kind", "flags"),
+    [
+        *((kind, "--weight-decay 5") for kind in TRAINERS),
+        *((kind, "--clip-norm 1e-9") for kind in TRAINERS),  # Adam's ε then slows the steps
+        ("seqco", "--label-smoothing 0.3"),
+        ("seqco", "--momentum 0.5"),
+        ("copynet", "--dropout-on readout"),
+        ("copynet", "--objective marginal"),
+    ],
+)
+def test_a_flag_of_the_method_changes_the_loss(main, words, flags, tmp_path):
+    words += ["--steps", "2", "--dropout", "0.2", "--valid-size", "1"]
+    main(words)
+    main([*words, *flags.split(), "--out", str(tmp_path / "changed")])
+    usual, changed = (read_log(tmp_path / run)[-1]["loss"] for run in ("run", "changed"))
+    assert changed != pytest.approx(usual, rel=1e-5)
+
+
 @both
 def test_init_starts_from_a_runs_weights(kind, runs, main, words, tmp_path):
     main([*words, "--init", runs[kind], "--learning-rate", "0"])

@@ -32,15 +32,15 @@ class Validator(NamedTuple):
     load_best: Callable[[], Model]
     baselines: Mapping[str, Model] = {}  # to show beside a pretrained start
 
-    def decode(self, model: Model, examples: Sequence[Example]) -> list[Result]:
-        is_untrained = not self.run.log.lines  # and so its overlong outputs are no news
+    def decode(self, model: Model, examples: Sequence[Example], is_quiet: bool) -> list[Result]:
         with self.autocast:
-            return results_of(model, examples, self.batch_size, is_quiet=is_untrained)
+            return results_of(model, examples, self.batch_size, is_quiet)
 
     def score(self, model: Model, count: int | None = None) -> tuple[dict[str, float], str]:
         """The scores on the first `count` validation examples, or on all; and the first output."""
         examples = self.data.valid[:count]
-        results = self.decode(model, examples)
+        is_trial = count is not None or model is self.start  # whose overlong outputs are no news
+        results = self.decode(model, examples, is_quiet=is_trial)
         scores = self.scorer_for(examples).scores([result.scored for result in results])
         return scores, results[0].text
 
@@ -83,7 +83,7 @@ class Validator(NamedTuple):
     def test(self, model: Model) -> None:
         """Print two outputs and the report, and keep in the run's folder what `compare` needs."""
         examples = self.data.test
-        results = self.decode(model, examples)
+        results = self.decode(model, examples, is_quiet=False)
         scorer = self.scorer_for(examples)
         report = report_on(results, scorer)
         report["trained_on"] = self.data.test_overlap
