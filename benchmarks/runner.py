@@ -55,6 +55,8 @@ class Runner:
         environment = {"TORCH_ELASTIC_SHUTDOWN_TIMEOUT": "540"} | dict(os.environ)  # for a save
         if self.threads:
             environment["OMP_NUM_THREADS"] = str(self.threads)
+        if program == "torchrun":  # it would choose this too, but with a banner
+            environment.setdefault("OMP_NUM_THREADS", "1")
         command = [*PROGRAMS[program], *rest]
         child = subprocess.Popen(command, stdout=output, env=environment, pass_fds=self.inherited)
         try:

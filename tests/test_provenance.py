@@ -197,7 +197,7 @@ def test_a_comment_passes_and_every_changed_file_is_named_and_recorded(pairs, tm
         ),
         (
             {"self.cross_attention(x, enc": "self.cross_attention(x / x.std(1, keepdim=True), enc"},
-            "nan%",
+            "not all finite",
         ),
     ],
     ids=["a weight of 0", "a weight of 1", "NaN"],

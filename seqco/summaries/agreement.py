@@ -1,5 +1,7 @@
 """Training reads a whole summary at once, and decoding one token at a time. They must agree."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -32,7 +34,9 @@ def check_decoding(bart: Bart, x: Tensor, y: Tensor, cache_type: type[Cache]) ->
     with in_fp32(x.device):
         gap = cache_gap(bart.eval(), x, y, cache_type)
     cause = f"decoding and training give logits that differ by {gap:.1%} of the largest"
-    check(gap <= ROUNDING, f"{cause}; {FIXES[cache_type]}")  # a NaN fails too
+    if not math.isfinite(gap):
+        cause = "decoding and training give logits that are not all finite"
+    check(gap <= ROUNDING, f"{cause}; {FIXES[cache_type]}")
 
 
 @torch.no_grad()
