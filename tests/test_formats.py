@@ -12,6 +12,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 from helpers import ROOT, error_of, read_log, write
 from test_commands import MAINS
 from test_training import TRAINERS
@@ -33,7 +34,7 @@ pytestmark = pytest.mark.parametrize("kind", ["seqco", "copynet"])
 PROTOCOL = {"seqco": {"min_length": 6}, "copynet": {"tidy": None}}
 
 
-@pytest.fixture(params=["format-1", "format-2", "format-3", "format-4", "format-5"])
+@pytest.fixture(params=["format-1", "format-2", "format-3", "format-4", "format-5", "format-6"])
 def expected(request, kind, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "tests" / request.param, tmp_path / "copy"))
     with open(f"{kind}.json") as file:
@@ -138,3 +139,14 @@ def test_an_old_run_gets_the_settings_that_say_how_it_read(kind, tmp_path):
             "It was.It is No.",
             "It was.",
         ]
+
+
+def test_a_stored_probe_still_tells_an_edit(kind, monkeypatch):
+    """So the probe's input and its choice of values are as they were."""
+    load = (seqco if kind == "seqco" else copynet).load
+    load(ROOT / "tests/format-6" / kind)
+    linear = torch.nn.functional.linear
+    monkeypatch.setattr(torch.nn.functional, "linear", lambda *parts: 1.05 * linear(*parts))
+    with pytest.raises(ValueError, match="computes something else"):
+        load(ROOT / "tests/format-6" / kind)
+    load(ROOT / "tests/format-5" / kind)  # which has nothing to compare
