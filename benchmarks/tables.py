@@ -45,8 +45,6 @@ SCITLDR = {
     "nll": "NLL alone",
     "y-gen": "y–ŷ",
     "y-gen-literal": "y–ŷ, λ = 0.5",
-    "x-y": "x–y",
-    "x-gen": "x–ŷ",
     "x-y-literal": "x–y, λ = 0.5",
     "negatives": "x–y, λ = 0.5, negatives",
 }

@@ -86,9 +86,9 @@ def test_the_tables_are_those_of_the_result_files_which_say_where_they_came_from
 def test_a_table_needs_no_baseline(monkeypatch):
     monkeypatch.setattr(
         "benchmarks.tables.results",
-        lambda task: [one for one in results(task) if one.get("name") == "scitldr-x-y-0"],
+        lambda task: [one for one in results(task) if one.get("name") == "scitldr-x-y-literal-0"],
     )
     found = tables()
     assert (
-        "| x–y | 1 | 43.56 / 22.40 / 37.06 |  |" in found["scitldr"] and "not run" in found["curve"]
+        "| 1 | 43.05 / 22.20 / 36.46 |  |" in found["scitldr"] and "not run" in found["curve"]
     )
