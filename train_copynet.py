@@ -60,14 +60,14 @@ def train(settings: Settings, run: Run, device: torch.device) -> int:
     if world_size() > 1:
         model = DistributedDataParallel(model, gradient_as_bucket_view=True)  # less memory
 
-    # 4. Try the longest batch, to fail now and not hours later. The `with` then drops its
+    # 4. Try the longest batch, to fail now and not hours later. Afterwards `dry_run` drops the
     # gradients, tries to save and load the model, and writes the run's config.json.
     with run.dry_run(optimizer, device):
         forward_backward(model, batcher.longest_batch(), batcher, settings, device)
-        validator.try_out()  # with any validation that a stop cut off
+        validator.try_out()  # if a stop cut off the last validation, this makes it up
 
-    # 5. Train. A step's examples and random numbers depend on the seed and its number alone, so a
-    # resumed run equals an unbroken one.
+    # 5. Train. A step's examples and random numbers do not depend on earlier steps, so a run that
+    # is resumed with as many processes equals an unbroken one.
     with stop_signals(device) as stop_signal:
         for step in run.log.steps(run.step, settings.steps):
             batch = batcher.examples(step)  # the whole batch, the same in every process

@@ -118,7 +118,8 @@ PAIRS = {
 class SeqCo(nn.Module):
     """BART and its training loss. With no `weights` it is the baseline, which has only the NLL.
 
-    The caller samples ŷ before `forward`. Afterwards it calls `loss`, and then `update_target`.
+    A step samples ŷ, and then calls `forward`, `loss`, the optimiser and `update_target`.
+    A term of your own is one more entry in what `forward` returns: see docs/exercises.md.
     """
 
     def __init__(
@@ -151,7 +152,7 @@ class SeqCo(nn.Module):
         x: Tensor,
         y: Tensor,
         gen: Tensor | None = None,  # it must be given if `needs_samples` is true
-        target: Views | None = None,  # only negatives.py gives these two
+        target: Views | None = None,  # these two are for the subclass in negatives.py
         negatives: Sequence[Views] = (),
     ) -> dict[str, Tensor]:
         """Each term of Eq. 15, summed over the batch. The caller turns the sums into means."""
@@ -171,7 +172,7 @@ class SeqCo(nn.Module):
         """Eq. 4 and 5: the negative log-likelihood, summed over the real tokens of y."""
         states = decoded.flatten(end_dim=1)  # (N, D)
         tokens = y.flatten()  # (N,)
-        if y.is_cpu:  # padding skips the costly output layer. A GPU would stall to count the rest
+        if y.is_cpu:  # skip the costly output layer at padding. Python would have to wait for a GPU
             states = states[tokens != PAD]
             tokens = tokens[tokens != PAD]
         logits = self.bart.logits(states).float()  # (N, V)
@@ -187,7 +188,7 @@ class SeqCo(nn.Module):
     def pair_loss(
         self, pair: str, online: Views, target: Views, negatives: Sequence[Views]
     ) -> Tensor:
-        """(B,): Eq. 14 for one pair. The paper has no negatives."""
+        """(B,): Eq. 14 for one pair. Only the subclass uses `negatives`."""
         i, j = PAIRS[pair]
         return self.contrast(online[i], online[j], target[i], target[j])
 

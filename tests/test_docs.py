@@ -89,6 +89,4 @@ def test_a_table_needs_no_baseline(monkeypatch):
         lambda task: [one for one in results(task) if one.get("name") == "scitldr-x-y-literal-0"],
     )
     found = tables()
-    assert (
-        "| 1 | 43.05 / 22.20 / 36.46 |  |" in found["scitldr"] and "not run" in found["curve"]
-    )
+    assert "| 1 | 43.05 / 22.20 / 36.46 |  |" in found["scitldr"] and "not run" in found["curve"]
