@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ANOTHER := name another Python, as in: make $(MAKECMDGOALS) PYTHON=python3.12
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q
-HALF := $(addprefix tests/test_,pretend_gpu.py editing.py training.py formats.py)
+HALF := $(addprefix tests/test_,pretend_gpu.py editing.py training.py formats.py provenance.py leaks.py devices.py)
 TORCH := $(BIN)/python -m pip install -q --no-deps -c requirements.txt torch
 
 .PHONY: demo test test-slow test-real test-notebooks test-gpu lint wheel-check

@@ -227,6 +227,7 @@ def test_json_keeps_its_types_and_fields_that_come_late(tmp_path, monkeypatch):
     ]
 
 
+@pytest.mark.slow  # tracing every allocation
 def test_memory_does_not_grow_with_the_rows(tmp_path):
     peaks = []
     for count in (100, 100, 700, 700):  # each twice, as Python's own caches grow now and then

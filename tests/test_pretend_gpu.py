@@ -175,6 +175,7 @@ def test_a_replayed_step_gives_the_tokens_of_the_plain_cache():
 NO_TRACING = "import train_seqco; train_seqco.compile_layers = lambda bart: None\n"
 
 
+@pytest.mark.slow
 def test_a_step_waits_once_and_compile_replays_its_samples_and_its_validation(pairs, tmp_path):
     words = [*TINY["seqco"], "--train", pairs, "--dropout", "0", "--micro-batch-size", "2"]
     words += ["--log-every", "9", "--valid-size", "1", "--steps"]
