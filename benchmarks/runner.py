@@ -164,7 +164,8 @@ def has_data(run: Path, wanted: Training) -> bool:
     if any(found.get(name) != getattr(wanted, name, None) for name in READING):
         return False
     checked = (run / "config.json").stat().st_mtime
-    return all(path.stat().st_mtime <= checked for file in files for path in with_partners(file))
+    # Not a file's mtime, which stays old when `mv` or `cp -p` puts it in another's place.
+    return all(path.stat().st_ctime <= checked for file in files for path in with_partners(file))
 
 
 def with_partners(file: Path) -> list[Path]:

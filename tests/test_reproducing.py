@@ -132,6 +132,17 @@ def test_it_takes_a_finished_run_and_nothing_that_only_looks_like_one(commands, 
     assert "--valid data has changed" in error_of(reproduce.main, *table_7())
 
 
+def test_data_that_was_replaced_by_an_older_file_stops_a_finished_table(commands, monkeypatch):
+    generate_splits(Path("data"), "cnndm")
+    monkeypatch.setattr("benchmarks.recipe.Recipe.choose_decoding", lambda *_: "--beam 1")
+    train = Path("data/train.jsonl")
+    older = Path("older.jsonl")
+    older.write_text("\n".join(train.read_text().splitlines()[1:]))
+    reproduce.main(table_7())
+    older.replace(train)  # as `mv`, `cp -p` and `tar` do, this keeps the time of its last edit
+    assert "--train data has changed" in error_of(reproduce.main, *table_7())
+
+
 def test_an_edit_to_the_model_stops_a_finished_table(commands, monkeypatch):
     generate_splits(Path("data"), "cnndm")
     monkeypatch.setattr("benchmarks.recipe.Recipe.choose_decoding", lambda *_: "--beam 1")
