@@ -577,7 +577,7 @@ def test_a_run_ends_if_most_of_its_steps_are_skipped(
 
 def test_validation_decides_the_best_checkpoint_and_the_rate(pairs, tmp_path, monkeypatch):
     scores = iter([0, 5, 7, 6, 1, 2])  # the first is the rehearsal's
-    monkeypatch.setattr(Validator, "score", lambda *_: ({"rouge2": next(scores)}, ""))
+    monkeypatch.setattr(Validator, "score", lambda *_, **__: ({"rouge2": next(scores)}, ""))
     flags = "--steps 5 --valid-every 1 --patience 1 --warmup 0 --learning-rate 0.008".split()
     train_copynet.main([*TINY["copynet"], *flags, "--train", pairs, "--out", str(tmp_path)])
     assert [line["learning_rate"] for line in read_log(tmp_path)] == [

@@ -36,11 +36,12 @@ class Validator(NamedTuple):
         with self.autocast:
             return results_of(model, examples, self.batch_size, is_quiet)
 
-    def score(self, model: Model, count: int | None = None) -> tuple[dict[str, float], str]:
+    def score(
+        self, model: Model, count: int | None = None, is_quiet: bool = False
+    ) -> tuple[dict[str, float], str]:
         """The scores on the first `count` validation examples, or on all; and the first output."""
         examples = self.data.valid[:count]
-        is_trial = count is not None or model is self.start  # whose overlong outputs are no news
-        results = self.decode(model, examples, is_quiet=is_trial)
+        results = self.decode(model, examples, is_quiet)
         scores = self.scorer_for(examples).scores([result.scored for result in results])
         return scores, results[0].text
 
@@ -58,10 +59,11 @@ class Validator(NamedTuple):
         if self.run.owes_validation:  # it was stopped between a save and its validation
             self.validate(self.run.step)
             return
-        self.score(self.model, self.batch_size * world_size())
-        self.nll(self.batch_size * world_size())
+        one_batch = self.batch_size * world_size()
+        self.score(self.model, one_batch, is_quiet=True)  # overlong outputs are no news in a trial
+        self.nll(one_batch)
         if self.start:
-            scores, _ = self.score(self.start)
+            scores, _ = self.score(self.start, is_quiet=True)
             self.run.log.record_start(scores)
 
     def validate(self, step: int) -> None:
