@@ -172,7 +172,7 @@ class SeqCo(nn.Module):
         """Eq. 4 and 5: the negative log-likelihood, summed over the real tokens of y."""
         states = decoded.flatten(end_dim=1)  # (N, D)
         tokens = y.flatten()  # (N,)
-        if y.is_cpu:  # skip the costly output layer at padding. Python would have to wait for a GPU
+        if y.is_cpu:  # drop the padding, for speed. On a GPU, Python would wait for the new shape
             states = states[tokens != PAD]
             tokens = tokens[tokens != PAD]
         logits = self.bart.logits(states).float()  # (N, V)

@@ -39,10 +39,13 @@ def joined(old: Vocabulary, new: Vocabulary) -> Vocabulary:
     """The words that can be generated come first, so only they and the tags keep their ids."""
     generated = union(old.words[: old.output_size], new.words[: new.output_size])
     spellings = {word: text for word, text in new.spellings.items() if word not in old.index}
+    tags = {}
+    for name, old_tags in old.tags.items():
+        tags[name] = union(old_tags, new.tags.get(name, []))
     return Vocabulary(
         words=union(generated, [*old.words, *new.words]),
         output_size=len(generated),
-        tags={name: union(tags, new.tags.get(name, [])) for name, tags in old.tags.items()},
+        tags=tags,
         spellings=old.spellings | spellings,
     )
 

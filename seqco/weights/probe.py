@@ -45,7 +45,8 @@ def probe(bart: Bart) -> Probe:
         decoded = bart.decode(y, encoded, x != PAD)
         states = encoded[x != PAD][::8]
         logits = bart.logits(decoded[y != PAD][::2])
-    return [states[:, :16].cpu().clone(), logits[:, :16].cpu().clone()]
+    # Copies, since torch.save would store the whole tensor behind a slice.
+    return [values[:, :16].cpu().clone() for values in (states, logits)]
 
 
 def is_standard() -> bool:
